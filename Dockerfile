@@ -10,7 +10,7 @@ ENV NUMBA_CPU_NAME=generic \
 COPY . /src
 RUN pip install --no-cache-dir /src \
     && NUMBA_CACHE_DIR=/opt/kernels python -c \
-        "from pehra.replay.warm_up import warm_up; from pehra.settings import Settings; warm_up(Settings(), True)" \
+        "from pehra.replay.precompile import precompile; from pehra.settings import Settings; precompile(Settings(), True)" \
     && chmod -R a+rX /opt/kernels \
     && useradd --uid 10001 pehra \
     && install -d -o pehra /var/lib/pehra

@@ -5,7 +5,7 @@ from statistics import median
 
 
 def note(text):
-    """Progress goes apart from the tables."""
+    """LabelProgress goes apart from the tables."""
     print(text, file=sys.stderr, flush=True)
 
 

@@ -17,16 +17,16 @@ import numpy as np
 from benchmarks.speed import traffic
 from benchmarks.speed.systems import folder_bytes
 from benchmarks.tables import column, note, spread, table
-from pehra.kafka.disk import DiskStore
 from pehra.messages import wire
 from pehra.messages.events import FRAUD, LABEL, Labels, Payments
 from pehra.messages.incoming import Parser
-from pehra.messages.internal import Progress, Scored
+from pehra.messages.internal import LabelProgress, Scored
 from pehra.replay.pipeline import Pipeline
 from pehra.settings import Settings
 from pehra.stages.fold import Stream, Turn
-from pehra.stages.join.stage import Join
+from pehra.stages.join import Join
 from pehra.stages.score import Score
+from pehra.storage.disk import DiskStore
 from pehra.units import HOUR_MS
 
 _BATCH = 2000
@@ -68,7 +68,7 @@ class Sample:
             labels["id"], labels["verdict"] = _ids(np.maximum(serials[-1] - ago, 0)), FRAUD
             labels["time_ms"] = now_ms
             scored = Scored(rows, self.pipeline.basis.names, self._codes[which])
-            yield [scored, Labels(labels), Progress(0, 1, now_ms, True, now_ms)]
+            yield [scored, Labels(labels), LabelProgress(0, 1, now_ms, True, now_ms)]
 
     def _batches(self, source, gap_ms):
         for first in count(0, _BATCH):
@@ -98,7 +98,7 @@ def measure(options, broker):
 
 def _scoring(sample, payers, options):
     note(f"Scoring for {payers:,} payers")
-    stage, batches = Score(sample.settings, sample.pipeline.served), sample.payments(payers)
+    stage, batches = Score(sample.settings, sample.pipeline.serving_state), sample.payments(payers)
     _cost_us(stage, batches, payers + _BATCH)
     return [{"cost_us": _cost_us(stage, batches, options.payments)} for _ in range(options.repeats)]
 

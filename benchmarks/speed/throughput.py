@@ -11,7 +11,7 @@ from statistics import median
 from benchmarks.speed import traffic
 from benchmarks.speed.systems import TITLES, peak_mib, running
 from benchmarks.tables import column, note, spread, table
-from pehra.settings import Labels
+from pehra.settings.labels import Labels
 
 _DAYS = 180
 _QUIX_COMMIT_S = 1.0

@@ -4,25 +4,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pehra.learning.adwin import ADWIN
-    from pehra.learning.estimators import OnlineLinearRegression, OnlineLogisticRegression
-    from pehra.learning.stream import predict_then_learn
+    from pehra.estimators.linear import OnlineLinearRegression, OnlineLogisticRegression
+    from pehra.estimators.stream import predict_then_learn
+    from pehra.model.adwin import ADWIN
 
 __all__ = ["ADWIN", "OnlineLinearRegression", "OnlineLogisticRegression", "predict_then_learn"]
 
-_HOMES = {
-    "ADWIN": "adwin",
-    "OnlineLinearRegression": "estimators",
-    "OnlineLogisticRegression": "estimators",
-    "predict_then_learn": "stream",
+_MODULES = {
+    "ADWIN": "model.adwin",
+    "OnlineLinearRegression": "estimators.linear",
+    "OnlineLogisticRegression": "estimators.linear",
+    "predict_then_learn": "estimators.stream",
 }
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use: numba and scikit-learn take a second to load."""
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'pehra' has no attribute {name!r}")
-    return getattr(import_module(f"pehra.learning.{_HOMES[name]}"), name)
+    return getattr(import_module(f"pehra.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -7,3 +7,7 @@ class PehraError(Exception):
 
 class FormatError(PehraError):
     """Stored bytes that this release cannot read."""
+
+
+class DamagedCache(Exception):
+    """The cache has been deleted, and must be rebuilt from the ledger."""

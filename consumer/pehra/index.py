@@ -34,7 +34,7 @@ class Index:
         self._size -= _remove(self._cells, np.ascontiguousarray(keys))
 
 
-class Table:
+class KeyedRows:
     """Structured rows by their `key` field. A row keeps its slot in `rows`, and an empty slot has key 0."""
 
     def __init__(self, dtype: np.dtype[Any]) -> None:

@@ -100,7 +100,7 @@ class Simulation:
     def stopped(self, ids: Iterable[str]) -> None:
         """These payments were blocked: no label comes for them, and their gang notices.
 
-        Ids from other runs are ignored. Past a million stops, the older half is forgotten.
+        Ids from other runs are ignored. WarmStartState a million stops, the older half is forgotten.
         """
         self._stopped.update(self.serial_of(id_) for id_ in ids if id_.startswith(self.id_prefix))
         if len(self._stopped) > _STOPS_REMEMBERED:

@@ -7,10 +7,10 @@ import pytest
 from pehra.decisions.lists import Lists
 from pehra.decisions.reasons import explain
 from pehra.errors import PehraError
-from pehra.features.basis import BIAS
 from pehra.messages.hashing import Hasher
 from pehra.messages.internal import BLOCK, Blocking
 from pehra.messages.outgoing import render
+from pehra.model.basis import BIAS
 from pehra.replay.pipeline import Pipeline
 from pehra.settings import Settings
 from pehra.stages.fold import Turn
@@ -25,7 +25,7 @@ BLOCKING = {"enabled": True, "max_share": 1}
 def suspicious(**settings):
     """A pipeline whose model gives every payment a score of 0.95."""
     pipeline = Pipeline(Settings(**settings))
-    pipeline.served.warm, pipeline.served.weights[BIAS] = True, 3
+    pipeline.serving_state.warm, pipeline.serving_state.weights[BIAS] = True, 3
     return pipeline
 
 
@@ -59,7 +59,7 @@ def test_a_score_message_has_the_public_fields():
 
 def test_an_untrained_model_flags_nothing():
     pipeline = suspicious(decisions={"threshold": 0.5}, blocking=BLOCKING)
-    pipeline.served.warm = False
+    pipeline.serving_state.warm = False
     assert set(actions(pipeline, 2000)) == {"allow"}
 
 
@@ -72,7 +72,7 @@ def test_blocking_is_off_until_turned_on_and_has_a_switch():
     assert "block" not in actions(suspicious())
     pipeline = suspicious(blocking=BLOCKING)
     assert set(actions(pipeline)) == {"block"}
-    pipeline.served.update(Blocking(on=False))
+    pipeline.serving_state.update(Blocking(on=False))
     assert set(actions(pipeline, hours=1)) == {"review"}
     assert pipeline.counts["blocks_spared", "switched_off"] == 100
 
@@ -108,8 +108,8 @@ def test_a_late_score_says_so_and_does_not_block():
 def test_one_report_against_a_merchant_blocks_no_customer_but_a_run_of_them_does():
     pipeline = suspicious(blocking=BLOCKING, decisions={"threshold": 1})
     pipeline.frozen = True
-    pipeline.served.weights[BIAS] = -5
-    pipeline.served.weights[pipeline.basis.weights_of(["payee_streak"])] = 20
+    pipeline.serving_state.weights[BIAS] = -5
+    pipeline.serving_state.weights[pipeline.basis.weights_of(["payee_streak"])] = 20
     assert set(actions(pipeline, hours=1)) == {"allow"}
     pipeline.learn(labels([label("1/7")]), at_ms(2))
     assert set(actions(pipeline, hours=2)) == {"review"}
@@ -153,7 +153,9 @@ def test_all_shares_and_the_base_rate_add_up_to_the_logit(trained):
         for i in range(200)
     ]
     scores, [scored] = pipeline.score(payments(sent))
-    base, shares = explain(pipeline.basis, pipeline.served.weights, pipeline.served.exposure, scored.codes)
+    base, shares = explain(
+        pipeline.basis, pipeline.serving_state.weights, pipeline.serving_state.exposure, scored.codes
+    )
     assert base + shares.sum(axis=1) == pytest.approx(
         [math.log(p / (1 - p)) for p in scores.scores], abs=1e-6
     )

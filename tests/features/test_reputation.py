@@ -13,7 +13,7 @@ def tell(reputation, days, now, was=UNKNOWN, delay_days=0):
     times_ms = START_MS + np.array(days) * DAY_MS
     examples["payment"]["payee"], examples["payment"]["time_ms"] = 7, times_ms
     examples["payment"]["payer"] = np.array(days) + 100
-    examples["was"], examples["now"], examples["tells"] = was, now, True
+    examples["was"], examples["now"], examples["updates_reputation"] = was, now, True
     examples["label_ms"] = times_ms + delay_days * DAY_MS
     reputation.tell(examples)
 

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 
 from pehra.errors import FormatError
 from pehra.features.reputation import REPUTATION
-from pehra.kafka.records import model_updates
 from pehra.messages import wire
 from pehra.messages.events import Labels
-from pehra.stages.served import Served
-from pehra.stages.train.commands import Inbox
-from pehra.stages.train.versions import Part
+from pehra.model.versions import Part
+from pehra.service.decoding import model_updates
+from pehra.stages.commands import Inbox
+from pehra.stages.serving_state import ServingState
 from tests.support.formats import BASIS, SAMPLES, TRAIN
 
 MODEL = SAMPLES["model"][1]
@@ -72,7 +72,7 @@ KEYS = st.sampled_from([None, b"model", b"blocking"]) | st.binary().map(b"reputa
 @settings(max_examples=200)
 @given(st.lists(st.builds(record, KEYS, st.none() | st.binary() | ROWS | mutations(MODEL)), max_size=5))
 def test_no_record_in_the_model_topic_gives_a_scorer_a_weight_that_is_not_finite(records):
-    served = Served(BASIS)
+    served = ServingState(BASIS)
     for update in model_updates(records):
         if not isinstance(update, FormatError):
             served.update(update)

@@ -36,7 +36,11 @@ def test_a_late_learner_takes_no_report_for_silence_and_a_label_moves_later_scor
     trial.settle(*EVERY_STAGE)
     learner.wait_for(lambda: learner.metric("graded", verdict="good") > 1000, "silence to count as good")
     rows = np.concatenate([block.rows for block in trial.examples()])
-    assert (rows["tells"] & (rows["now"] == FRAUD)).sum() == len({report["id"] for report in reports}) > 20
+    assert (
+        (rows["updates_reputation"] & (rows["now"] == FRAUD)).sum()
+        == len({report["id"] for report in reports})
+        > 20
+    )
     assert not ((rows["was"] == GOOD) & (rows["now"] == FRAUD)).any()
 
     def probe(number):

@@ -9,13 +9,13 @@ import pytest
 from confluent_kafka.admin import NewTopic
 
 from pehra.errors import PehraError
-from pehra.kafka import manifest
 from pehra.kafka.clients import connect
 from pehra.kafka.cluster import Cluster
-from pehra.kafka.home import Home
 from pehra.kafka.publish import publish
+from pehra.service import manifest
 from pehra.settings import Settings, load_settings
 from pehra.stages.fold import Send, Stream
+from pehra.storage.state_dir import StateDir
 from tests.support.deployment import Deployment
 
 
@@ -110,8 +110,8 @@ def test_a_first_start_that_fails_fixes_no_setting(broker, prefix, tmp_path, mis
 
 
 def test_replicas_differ_in_identity_and_a_restart_keeps_it(tmp_path):
-    claim = "import pathlib; from pehra.kafka.home import Home; print(Home(pathlib.Path(), 'learn').identity)"
+    claim = "from pehra.storage.state_dir import Path, StateDir; print(StateDir(Path(), 'learn').identity)"
     ended = subprocess.check_output([sys.executable, "-c", claim], cwd=tmp_path, text=True).strip()
-    restarted, replica = Home(tmp_path, "learn"), Home(tmp_path, "learn")
+    restarted, replica = StateDir(tmp_path, "learn"), StateDir(tmp_path, "learn")
     assert restarted.identity == ended != replica.identity
     assert not restarted.moved()

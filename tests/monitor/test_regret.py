@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pehra.features.basis import Basis
+from pehra.model.basis import Basis
 from pehra.monitor.regret import Comparator, Evidence, LiveRegret
 from pehra.settings import Settings
 from pehra.units import DAY_MS

@@ -1,6 +1,6 @@
 import pytest
 
-from pehra.features.basis import Basis
+from pehra.model.basis import Basis
 from pehra.monitor.shift import FeatureShift
 from pehra.settings import Settings
 from pehra_sim import load_scenario

@@ -4,7 +4,6 @@ import pytest
 
 from pehra.replay.pipeline import Pipeline
 from pehra.settings import Settings
-from pehra.stages.model_file import save_model
 from pehra.units import HOUR_MS
 from pehra_sim import Simulation, load_scenario
 from tests.support.deployment import Deployment
@@ -24,7 +23,7 @@ def history(tmp_path_factory):
     ticks = list(Simulation(scenario, seed=0).ticks(HOUR_MS))
     pipeline, file = Pipeline(Settings()), tmp_path_factory.mktemp("history") / "history.pehra"
     play(pipeline, ticks[:-24])
-    save_model(file, Settings(), pipeline)
+    pipeline.save(file)
     return SimpleNamespace(
         file=file, last_day=ticks[-48:-24], next_day=ticks[-24:], unbroken=play(pipeline, ticks[-24:])
     )

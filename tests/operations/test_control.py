@@ -6,12 +6,12 @@ import time
 
 import numpy as np
 
-from pehra.kafka import stored
-from pehra.kafka.control import Control
 from pehra.messages import wire
 from pehra.messages.internal import Model
+from pehra.model.file import read_model
+from pehra.service import stored
+from pehra.service.control import Control
 from pehra.settings import Settings
-from pehra.stages.model_file import read_model
 from pehra_sim import payment_messages
 from tests.support.events import label
 

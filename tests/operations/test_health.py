@@ -12,7 +12,8 @@ import pytest
 from pehra.errors import PehraError
 from pehra.monitor.http import serving
 from pehra.monitor.monitor import Monitor
-from pehra.settings import Metrics, Settings
+from pehra.settings import Settings
+from pehra.settings.metrics import Metrics
 
 
 def get(url, path):

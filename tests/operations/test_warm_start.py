@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from sklearn.metrics import average_precision_score
 
 from pehra.kafka.cluster import Cluster
+from pehra.model.file import read_model, write_model
 from pehra.settings import Settings
-from pehra.stages.model_file import read_model, write_model
 from pehra_sim import label_messages, payment_messages
 
 CLOCK_LAG_PAYMENTS = 50
@@ -73,7 +73,7 @@ def test_the_part_of_the_history_that_kafka_still_holds_is_not_scored_again(depl
 
 def test_an_import_follows_queued_commands_and_never_mixes_two_histories(deployment, history, tmp_path):
     saved = read_model(history.file)
-    write_model(tmp_path / "other", replace(saved, past=replace(saved.past, waiting=[])))
+    write_model(tmp_path / "other", replace(saved, past=replace(saved.warm_start, waiting=[])))
     for command in (["import", history.file], ["rollback", 1], ["pause"], ["import", history.file]):
         assert deployment.run("model", *command).returncode == 0
     listed = json.loads(deployment.run("model", "list", "--json").stdout)

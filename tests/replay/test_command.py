@@ -11,9 +11,9 @@ import pytest
 from sklearn import metrics
 
 from pehra.errors import PehraError
+from pehra.model.file import read_model
 from pehra.replay.report import report_on_frames
 from pehra.settings import Settings
-from pehra.stages.model_file import read_model
 from tests.support.backtests import backtest, history, replay, write
 from tests.support.files import HEADER, ROWS, as_csv, changed
 
@@ -174,6 +174,6 @@ def test_frames_give_a_page_too(tmp_path):
 def test_scores_alone_import_nothing_that_only_the_report_needs(tiny):
     script = (
         "import sys; from pehra.cli import app; app(sys.argv[1:], standalone_mode=False);"
-        "assert not {'sklearn', 'jinja2', 'pehra.learning.hindsight'} & set(sys.modules)"
+        "assert not {'sklearn', 'jinja2', 'pehra.model.hindsight'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, "replay", tiny(), "--scores", "s.csv"], check=True)

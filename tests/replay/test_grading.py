@@ -14,7 +14,7 @@ from pehra.replay.grading.comparison import compare
 from pehra.replay.grading.grade import grade
 from pehra.replay.grading.rivals import Rival, training_set
 from pehra.replay.grading.span import choose_span
-from pehra.replay.truth import find_truth
+from pehra.replay.ground_truth import find_ground_truth
 from pehra.units import DAY_MS
 from tests.support.backtests import backtest, history
 
@@ -22,13 +22,13 @@ from tests.support.backtests import backtest, history
 @pytest.fixture(scope="module")
 def span():
     run = backtest(*history())
-    return choose_span(run, find_truth(run.feed).fraud)
+    return choose_span(run, find_ground_truth(run.feed).fraud)
 
 
 def against(span, their_score):
     """The findings, had the file held this score."""
     feed = replace(span.run.feed, payments=replace(span.run.payments, their_score=their_score))
-    return grade(replace(span.run, feed=feed, codes=None), find_truth(feed), "test")
+    return grade(replace(span.run, feed=feed, codes=None), find_ground_truth(feed), "test")
 
 
 def test_a_rival_that_ranks_as_pehra_does_is_level_whatever_its_scale(span):
@@ -68,7 +68,7 @@ def test_wild_dates_and_premature_reports_are_pointed_out():
     )
     early = labels.with_columns(pl.col("time_ms") - 5 * DAY_MS * (pl.int_range(pl.len()) >= pl.len() - 3))
     run = backtest(pl.concat([payments, wild]), early)
-    findings = grade(replace(run, codes=None), find_truth(run.feed), "test")
+    findings = grade(replace(run, codes=None), find_ground_truth(run.feed), "test")
     assert (findings.source.last - findings.source.first).days <= 8
     assert findings.comparison.last <= findings.source.last
     said = " ".join(findings.warnings)
@@ -113,6 +113,6 @@ def test_regret_agrees_with_scikit_learn(span):
 def test_few_reports_give_no_verdict(span):
     few = labels_from_frame(history()[1].head(60), span.run.settings)
     run = replace(span.run, feed=choose_feed(span.run.payments, few), codes=None)
-    verdict = grade(run, find_truth(run.feed), "test").verdict
+    verdict = grade(run, find_ground_truth(run.feed), "test").verdict
     assert verdict.standing == "too_thin"
     assert verdict.text.startswith("Only 60 fraud reports arrived before the file ended")

@@ -4,17 +4,17 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from pehra.features.basis import Basis
+from pehra.labels.watermark import OutageDetector
 from pehra.messages.events import FRAUD, GOOD, UNKNOWN
 from pehra.messages.hashing import hash_ids
-from pehra.messages.internal import BLOCK, Progress, Suspects
+from pehra.messages.internal import BLOCK, LabelProgress, Suspects
+from pehra.model.basis import Basis
 from pehra.settings import Settings
 from pehra.stages.fold import Stream, Turn
-from pehra.stages.join.feed import Rhythm
-from pehra.stages.join.stage import Join
-from pehra.stages.join.store import MemoryStore
+from pehra.stages.join import Join
 from pehra.stages.score import Score
-from pehra.stages.served import Served
+from pehra.stages.serving_state import ServingState
+from pehra.storage.store import MemoryStore
 from pehra.units import DAY_MS
 from tests.support.events import at_ms, label, labels, payment, payments
 
@@ -26,7 +26,7 @@ class Ledger:
         self.settings = Settings(labels={"sample": 1, **label_settings})
         self.basis, self.store = Basis(self.settings.signals), MemoryStore()
         self.join = Join(self.settings, self.basis, self.store)
-        self.scorer = Score(self.settings, Served(self.basis))
+        self.scorer = Score(self.settings, ServingState(self.basis))
         self.entries, self.examples, self.counts = [], [], Counter()
         self.hours = self.fillers = 0
 
@@ -47,7 +47,7 @@ class Ledger:
         self.write(labels(messages))
 
     def mark(self, caught_up=True, reached_hours=0, source=0, sources=1):
-        self.write(Progress(source, sources, at_ms(reached_hours), caught_up, at_ms(self.hours)))
+        self.write(LabelProgress(source, sources, at_ms(reached_hours), caught_up, at_ms(self.hours)))
 
     def pass_time(self, until_hours, reports=lambda hour: True, marks=True, **as_scored):
         """Thirty other payments an hour, one of which is reported."""
@@ -78,19 +78,26 @@ def ledger():
 def test_silence_counts_as_good_once_the_wait_is_over(ledger):
     ledger.pay(payment("a"))
     ledger.pass_time(23)
-    assert ledger.changes("a", "teaches") == []
+    assert ledger.changes("a", "updates_weights") == []
     ledger.pass_time(26)
-    assert ledger.changes("a", "teaches") == ledger.changes("a", "tells") == [(UNKNOWN, GOOD)]
+    assert (
+        ledger.changes("a", "updates_weights")
+        == ledger.changes("a", "updates_reputation")
+        == [(UNKNOWN, GOOD)]
+    )
 
 
 def test_a_report_reaches_reputations_at_once_and_the_weights_in_payment_order(ledger):
     ledger.pay(payment("a"), payment("b"))
     ledger.tell(label("b"))
-    assert (ledger.changes("b", "tells"), ledger.changes("b", "teaches")) == ([(UNKNOWN, FRAUD)], [])
+    assert (ledger.changes("b", "updates_reputation"), ledger.changes("b", "updates_weights")) == (
+        [(UNKNOWN, FRAUD)],
+        [],
+    )
     ledger.tell(label("a", False))
-    taught = ledger.rows()[ledger.rows()["teaches"]]
+    taught = ledger.rows()[ledger.rows()["updates_weights"]]
     assert taught["now"].tolist() == [GOOD, FRAUD]
-    assert ledger.changes("b", "tells") == [(UNKNOWN, FRAUD)]
+    assert ledger.changes("b", "updates_reputation") == [(UNKNOWN, FRAUD)]
 
 
 def test_a_late_report_corrects_a_payment_that_was_not_sampled():
@@ -118,7 +125,7 @@ def test_sampled_weights_add_up_to_the_payments():
 def test_the_label_with_the_latest_time_stands(ledger):
     ledger.pay(payment("a"))
     ledger.tell(label("a", hours=2), label("a", hours=3), label("a", False, 5), label("a", hours=4))
-    assert ledger.changes("a", "tells") == [(UNKNOWN, FRAUD), (FRAUD, GOOD)]
+    assert ledger.changes("a", "updates_reputation") == [(UNKNOWN, FRAUD), (FRAUD, GOOD)]
     assert [ledger.counts["labels", n] for n in ("joined", "repeated", "reversed", "outdated")] == [
         1,
         1,
@@ -126,14 +133,18 @@ def test_the_label_with_the_latest_time_stands(ledger):
         1,
     ]
     ledger.tell(label("a"))  # with no time, it is the latest
-    assert ledger.changes("a", "teaches") == [(UNKNOWN, GOOD), (GOOD, FRAUD)]
+    assert ledger.changes("a", "updates_weights") == [(UNKNOWN, GOOD), (GOOD, FRAUD)]
 
 
 def test_a_label_just_before_its_payment_is_joined_once(ledger):
     ledger.tell(label("a", hours=1))
     ledger.pay(payment("a"))
     ledger.pass_time(100)
-    assert ledger.changes("a", "teaches") == ledger.changes("a", "tells") == [(UNKNOWN, FRAUD)]
+    assert (
+        ledger.changes("a", "updates_weights")
+        == ledger.changes("a", "updates_reputation")
+        == [(UNKNOWN, FRAUD)]
+    )
     assert (ledger.counts["labels", "early"], ledger.counts["labels", "unmatched"]) == (1, 0)
 
 
@@ -150,7 +161,7 @@ def test_an_early_label_outlasts_a_backlog_in_which_another_scorer_runs_ahead(le
     ledger.tell(label("slow", hours=1))
     ledger.pass_time(120, late=True)
     ledger.pay(payment("slow"))
-    assert ledger.changes("slow", "tells") == [(UNKNOWN, FRAUD)]
+    assert ledger.changes("slow", "updates_reputation") == [(UNKNOWN, FRAUD)]
 
 
 @pytest.mark.parametrize("how", ["failed", "blocked", "failed later"])
@@ -160,23 +171,23 @@ def test_a_payment_that_did_not_go_through_teaches_only_by_a_label(ledger, how):
     if how == "failed later":
         ledger.tell({"id": "a", "outcome": "declined"})
     ledger.pass_time(30)
-    assert all(now == UNKNOWN for _, now in ledger.changes("a", "teaches"))
+    assert all(now == UNKNOWN for _, now in ledger.changes("a", "updates_weights"))
     ledger.tell(label("a"))
-    assert ledger.changes("a", "teaches")[-1] == (UNKNOWN, FRAUD)
+    assert ledger.changes("a", "updates_weights")[-1] == (UNKNOWN, FRAUD)
 
 
 def test_news_of_a_failure_takes_back_silence_that_was_learnt(ledger):
     ledger.pay(payment("a"))
     ledger.pass_time(30)
     ledger.tell({"id": "a", "outcome": "failed"})
-    assert ledger.changes("a", "teaches") == [(UNKNOWN, GOOD), (GOOD, UNKNOWN)]
+    assert ledger.changes("a", "updates_weights") == [(UNKNOWN, GOOD), (GOOD, UNKNOWN)]
 
 
 def test_a_payment_sent_twice_is_learnt_once(ledger):
     ledger.pay(payment("a"), payment("a", payer="someone@else"))
     ledger.pay(payment("a", payer="a@third"))
     ledger.pass_time(30)
-    assert ledger.changes("a", "teaches") == [(UNKNOWN, GOOD)]
+    assert ledger.changes("a", "updates_weights") == [(UNKNOWN, GOOD)]
     assert ledger.counts["repeats", "join"] == 2
 
 
@@ -190,8 +201,8 @@ def test_silence_waits_for_every_partition_of_the_labels(ledger):
     assert ledger.examples == []
     ledger.tell(label("a", hours=12))
     ledger.mark(caught_up=False, reached_hours=30, source=1, sources=2)
-    assert ledger.changes("a", "teaches") == [(UNKNOWN, FRAUD)]
-    assert ledger.changes("b", "teaches") == [(UNKNOWN, GOOD)]
+    assert ledger.changes("a", "updates_weights") == [(UNKNOWN, FRAUD)]
+    assert ledger.changes("b", "updates_weights") == [(UNKNOWN, GOOD)]
 
 
 def test_silence_is_not_believed_while_reports_have_stopped_and_is_caught_up_after(ledger):
@@ -199,10 +210,10 @@ def test_silence_is_not_believed_while_reports_have_stopped_and_is_caught_up_aft
     ledger.pay(payment("a", 100))
     ledger.pass_time(200, reports=lambda hour: False)
     assert ledger.join.status()["reports_stopped"]
-    assert ledger.changes("a", "teaches") == []
+    assert ledger.changes("a", "updates_weights") == []
     ledger.pass_time(202)
     assert not ledger.join.status()["reports_stopped"]
-    assert ledger.changes("a", "teaches") == [(UNKNOWN, GOOD)]
+    assert ledger.changes("a", "updates_weights") == [(UNKNOWN, GOOD)]
 
 
 @pytest.mark.parametrize("first_weekday", [0, 3, 4])
@@ -219,7 +230,7 @@ def test_payments_leave_the_cache_after_the_window():
     assert 24 * 30 <= ledger.join.status()["cached_payments"] < 28 * 30
     assert len(ledger.store._blobs) < 32
     ledger.tell(label("a"))
-    assert ledger.changes("a", "teaches") == [(UNKNOWN, GOOD)]
+    assert ledger.changes("a", "updates_weights") == [(UNKNOWN, GOOD)]
 
 
 @pytest.mark.parametrize(("paid_at", "unmatched"), [(70, 0), (80, 1)])
@@ -229,13 +240,13 @@ def test_an_untimed_label_from_before_the_first_payment_is_held_as_long_as_any(l
     ledger.pass_time(paid_at)
     ledger.pay(payment("a", paid_at))
     assert ledger.counts["labels", "unmatched"] == unmatched
-    assert ledger.changes("a", "tells") == [(UNKNOWN, FRAUD)] * (not unmatched)
+    assert ledger.changes("a", "updates_reputation") == [(UNKNOWN, FRAUD)] * (not unmatched)
 
 
 @pytest.mark.parametrize("reports_a_day", [0.25, 1, 5, 100])
 def test_few_reports_at_random_are_no_outage_but_their_end_is(reports_a_day):
     gaps_ms = np.random.default_rng(0).exponential(DAY_MS / reports_a_day, 2000)
-    rhythm, doubted = Rhythm(), []
+    rhythm, doubted = OutageDetector(), []
     for now_ms in (at_ms(0) + gaps_ms.cumsum()).astype(int).tolist():
         doubted.append(rhythm.believed_until(now_ms) < now_ms)
         rhythm.hear(now_ms)
@@ -279,8 +290,8 @@ def test_a_run_of_future_dates_deletes_no_payment_and_no_early_label(days):
     ledger.mark()
     ledger.pay(payment("coming", 48))
     ledger.tell(label("old"))
-    assert ledger.changes("old", "teaches") == [(UNKNOWN, GOOD), (GOOD, FRAUD)]
-    assert ledger.changes("coming", "tells") == [(UNKNOWN, FRAUD)]
+    assert ledger.changes("old", "updates_weights") == [(UNKNOWN, GOOD), (GOOD, FRAUD)]
+    assert ledger.changes("coming", "updates_reputation") == [(UNKNOWN, FRAUD)]
 
 
 def test_payments_from_before_a_real_gap_leave_within_a_week_of_it():
@@ -348,7 +359,9 @@ class TestGuard:
         for start in range(0, 300, batch):
             flooded.tell(*map(label, self.ids[start : start + batch]))
         flooded.pass_time(130)
-        assert self.frauds(flooded, "tells") == self.frauds(flooded, "teaches") == 5  # before any doubt
+        assert (
+            self.frauds(flooded, "updates_reputation") == self.frauds(flooded, "updates_weights") == 5
+        )  # before any doubt
         assert flooded.join.status()["suspect_labels"] >= 295
 
     @pytest.mark.parametrize(("release", "frauds"), [(True, 300), (False, 5)])
@@ -356,7 +369,7 @@ class TestGuard:
         flooded.tell(*map(label, self.ids))
         flooded.write(Suspects(release))
         flooded.pass_time(130, reports=lambda hour: hour > 115)
-        assert self.frauds(flooded, "tells") == self.frauds(flooded, "teaches") == frauds
+        assert self.frauds(flooded, "updates_reputation") == self.frauds(flooded, "updates_weights") == frauds
         assert flooded.join.status()["suspect_labels"] == 0
 
     @pytest.mark.parametrize("batch", [1, 50])
@@ -370,16 +383,16 @@ class TestGuard:
         ids = [f"p{i}" for i in range(300)]
         ledger.pay(*(payment(id, 100) for id in ids), ordinary=np.arange(300) % 10 == 0, margin=-9)
         ledger.tell(*map(label, ids))
-        assert self.frauds(ledger, "tells") == 300
+        assert self.frauds(ledger, "updates_reputation") == 300
 
     @pytest.mark.parametrize("idle", [False, True])
     def test_a_few_doubtful_reports_are_only_delayed(self, flooded, idle):
         flooded.tell(*map(label, self.ids[:12]))
-        assert self.frauds(flooded, "tells") == 5
+        assert self.frauds(flooded, "updates_reputation") == 5
         if idle:
             for flooded.hours in (101, 102):
                 flooded.mark()
         else:
             flooded.pass_time(110)
-        assert self.frauds(flooded, "tells") == 12
+        assert self.frauds(flooded, "updates_reputation") == 12
         assert flooded.join.status()["suspect_labels"] == 0

@@ -2,13 +2,13 @@ import numpy as np
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from pehra.features.basis import Basis
 from pehra.messages import wire
 from pehra.messages.events import PAYMENT, Payments
+from pehra.model.basis import Basis
 from pehra.settings import Settings
 from pehra.stages.fold import Stream, Turn
 from pehra.stages.score import Replayed, Saved, Score
-from pehra.stages.served import Served
+from pehra.stages.serving_state import ServingState
 from pehra.units import DAY_MS, MINUTE_MS
 from tests.support.events import START_MS
 
@@ -16,7 +16,7 @@ BASIS = Basis(Settings().signals)
 
 
 def new_scorer():
-    return Score(Settings(), Served(BASIS))
+    return Score(Settings(), ServingState(BASIS))
 
 
 def traffic(rng, payers, count, start_ms, gap_ms=1):

@@ -8,18 +8,18 @@ from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score
 
 from benchmarks.learning.streams import days, precision, replayed, simulated
-from pehra.features.basis import Basis
 from pehra.messages import wire
 from pehra.messages.events import FRAUD
 from pehra.messages.internal import Examples, Reputations
+from pehra.model.basis import Basis
+from pehra.model.versions import Snapshot
 from pehra.replay.feed import choose_feed
 from pehra.replay.files import labels_from_frame, payments_from_frame
 from pehra.replay.pipeline import Pipeline
 from pehra.settings import Settings
+from pehra.stages.commands import Adopt, Pause
 from pehra.stages.fold import Turn
-from pehra.stages.train.commands import Adopt, Pause
-from pehra.stages.train.stage import Train
-from pehra.stages.train.versions import Snapshot
+from pehra.stages.train import Train
 from pehra.units import DAY_MS, HOUR_MS
 from pehra_sim import load_scenario
 from tests.support.backtests import history
@@ -95,7 +95,7 @@ def test_forgetting_and_l2_keep_weights_small(examples, shrinking):
 
 def test_a_report_ahead_of_its_turn_moves_weights_only_after_drift(examples):
     rows = examples.rows
-    early = ((rows["now"] == FRAUD) & ~rows["teaches"]).nonzero()[0]
+    early = ((rows["now"] == FRAUD) & ~rows["updates_weights"]).nonzero()[0]
     for place, moves in ((early[100], False), (early[-30], True)):
         before, report, _ = cut(examples, [place, place + 1])
         weights = [trained(blocks).learner.weights.value for blocks in ([before], [before, report])]
@@ -104,7 +104,7 @@ def test_a_report_ahead_of_its_turn_moves_weights_only_after_drift(examples):
 
 @pytest.mark.parametrize("brake", ["pause", "rollback"])
 def test_a_report_that_was_braked_is_not_learnt_when_its_turn_comes(examples, brake):
-    place = ((examples.rows["now"] == FRAUD) & ~examples.rows["teaches"]).nonzero()[0][100]
+    place = ((examples.rows["now"] == FRAUD) & ~examples.rows["updates_weights"]).nonzero()[0][100]
     before, report, after = cut(examples, [place, place + 1])
     train = trained([before])
     snapshot = train.snapshot()
@@ -117,7 +117,7 @@ def test_a_report_that_was_braked_is_not_learnt_when_its_turn_comes(examples, br
 
 def test_a_wrong_date_does_not_move_the_trainers_time(examples):
     rows = examples.rows.copy()
-    rows["payment"]["time_ms"][rows["teaches"].nonzero()[0][[0, 9000]]] += 27_000 * DAY_MS
+    rows["payment"]["time_ms"][rows["updates_weights"].nonzero()[0][[0, 9000]]] += 27_000 * DAY_MS
     train, clean = trained([Examples(rows, examples.features, examples.codes)]), trained([examples])
     assert train.learner.tally.hour == clean.learner.tally.hour
     assert train.grades.rolling["payments"].sum() == pytest.approx(clean.grades.rolling["payments"].sum())
@@ -125,7 +125,7 @@ def test_a_wrong_date_does_not_move_the_trainers_time(examples):
 
 def test_scoring_changes_no_weight(examples):
     pipeline = Pipeline(Settings())
-    pipeline.served.update(trained([examples]).learner.model(1, 0))
+    pipeline.serving_state.update(trained([examples]).learner.model(1, 0))
     first, again = (pipeline.score(payments([payment(id_)]))[0].scores for id_ in "ab")
     assert first == again
 

@@ -5,17 +5,17 @@ from collections import Counter
 
 import numpy as np
 
-from pehra.features.basis import Basis
 from pehra.messages import wire
 from pehra.messages.events import FRAUD, UNKNOWN
 from pehra.messages.hashing import hash_ids
 from pehra.messages.incoming import Parser
 from pehra.messages.internal import Scored
+from pehra.model.basis import Basis
 from pehra.replay.pipeline import Pipeline
 from pehra.settings import Settings
 from pehra.stages.fold import Stream, Turn
-from pehra.stages.join.stage import Entry
-from pehra.stages.train.stage import Train
+from pehra.stages.join import Entry
+from pehra.stages.train import Train
 
 
 def audit(trial, learning=True):
@@ -62,9 +62,9 @@ def _examples(trial, ids, examples):
         return np.bincount(places, (1.0 * holds(rows["now"]) - holds(rows["was"])) * rows[flag], len(ids))
 
     return {
-        "payments not taught once": (net(lambda v: v != UNKNOWN, "teaches") != 1).sum(),
-        "reports not taught once": (net(lambda v: v == FRAUD, "teaches") != reported).sum(),
-        "reports not told once": (net(lambda v: v == FRAUD, "tells") != reported).sum(),
+        "payments not taught once": (net(lambda v: v != UNKNOWN, "updates_weights") != 1).sum(),
+        "reports not taught once": (net(lambda v: v == FRAUD, "updates_weights") != reported).sum(),
+        "reports not told once": (net(lambda v: v == FRAUD, "updates_reputation") != reported).sum(),
     }
 
 

@@ -29,7 +29,7 @@ FAULTS = (
 )
 _MOST_MEMBERS = 3
 _FROZEN_S = (4.5, 13)
-"""Past the group's timeout of 3 s, and at times past the transaction's of 10 s."""
+"""WarmStartState the group's timeout of 3 s, and at times past the transaction's of 10 s."""
 
 
 class Chaos:

@@ -15,8 +15,8 @@ from confluent_kafka import Producer
 
 from pehra.cli import main
 from pehra.kafka import transactions
-from pehra.kafka.home import Home
 from pehra.kafka.runner import Runner
+from pehra.storage.state_dir import StateDir
 from tests.support.wait import wait_until
 
 STEPS = ("begun", "offsets_sent", "half_written", "all_written", "committed", "cached")
@@ -74,7 +74,7 @@ class Interrupted(Untransactional if os.environ.get("TEST_TRANSACTIONS") == "off
 
 def _plant_faults():
     commit, produce, turn, free_bytes = (
-        transactions.Transactions.commit, transactions.produce, Runner._turn, Home.free_bytes
+        transactions.Transactions.commit, transactions.produce, Runner._turn, StateDir.free_bytes
     )  # fmt: skip
 
     def ordered_commit(self, outputs, *rest):
@@ -95,7 +95,7 @@ def _plant_faults():
 
     transactions.Producer, transactions.produce = Interrupted, interrupted_produce
     transactions.Transactions.commit, Runner._turn = ordered_commit, interrupted_turn
-    Home.free_bytes = lambda home: 0 if (Order.folder / "full").exists() else free_bytes(home)
+    StateDir.free_bytes = lambda home: 0 if (Order.folder / "full").exists() else free_bytes(home)
 
 
 if __name__ == "__main__":

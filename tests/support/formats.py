@@ -7,14 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from pehra.features.basis import Basis
-from pehra.features.profile import PROFILE
+from pehra.features.payer import PROFILE
 from pehra.kafka.cluster import Cluster
-from pehra.kafka.disk import DiskStore
-from pehra.kafka.manifest import Manifest
 from pehra.kafka.records import records_of
 from pehra.kafka.start import Start
 from pehra.kafka.task import Checkpoint, Landmark
+from pehra.labels.rule import KNOWN
 from pehra.messages import wire
 from pehra.messages.events import LABEL, PAYMENT, Labels, Payments
 from pehra.messages.internal import (
@@ -22,27 +20,28 @@ from pehra.messages.internal import (
     SCORED,
     Blocking,
     Examples,
+    LabelProgress,
     Model,
-    Progress,
     Reputations,
     Scored,
     Suspects,
     Waiting,
 )
+from pehra.model.basis import Basis
+from pehra.model.grades import Grades
+from pehra.model.learner import LearnerState
+from pehra.model.versions import Part, Snapshot
 from pehra.replay.pipeline import Pipeline
+from pehra.service.manifest import Manifest
 from pehra.settings import Settings
+from pehra.stages.commands import Pause, Sent
 from pehra.stages.fold import Send, Stream
-from pehra.stages.join.rule import KNOWN
-from pehra.stages.join.stage import Entry, Join, JoinCheckpoint, Stored
-from pehra.stages.model_file import save_model
+from pehra.stages.join import Entry, Join, JoinCheckpoint, Stored
 from pehra.stages.profiles import Page
 from pehra.stages.score import Replayed, Saved, Score, ScoreCheckpoint, Thresholds
-from pehra.stages.served import Served
-from pehra.stages.train.commands import Pause, Sent
-from pehra.stages.train.grades import Grades
-from pehra.stages.train.learner import LearnerState
-from pehra.stages.train.stage import Train, TrainCheckpoint
-from pehra.stages.train.versions import Part, Snapshot
+from pehra.stages.serving_state import ServingState
+from pehra.stages.train import Train, TrainCheckpoint
+from pehra.storage.disk import DiskStore
 from tests.support.events import at_ms, label, labels, payment, payments
 
 FROZEN = Path(__file__).parents[1] / "formats"
@@ -50,14 +49,14 @@ BASIS = Basis(Settings().signals)
 TRAIN = Train(Settings(), BASIS)
 PROBE = payment("probe", 72, payer="p3@bank", payee="s3@bank", amount=5000)
 
-_SCORE = Score(Settings(), Served(BASIS))
+_SCORE = Score(Settings(), ServingState(BASIS))
 _FEATURES = ("a", "b"), np.ones((1, 2), "<u2")
 _MESSAGES = {
     "payments": (Payments, Payments(np.ones(1, PAYMENT), ["T1"], {"age": np.ones(1)})),
     "scored": (Entry, Scored(np.ones(1, SCORED), *_FEATURES)),
     "waiting": (Entry, Waiting(np.ones(1, SCORED), *_FEATURES, np.ones(1, KNOWN))),
     "labels": (Entry, Labels(np.ones(1, LABEL))),
-    "progress": (Entry, Progress(0, 1, 2, True, 3)),
+    "progress": (Entry, LabelProgress(0, 1, 2, True, 3)),
     "suspects": (Entry, Suspects(True)),
     "examples": (Examples, Examples(np.ones(1, EXAMPLE), *_FEATURES)),
     "replayed": (Saved, Replayed(b"digest", 1, 2)),
@@ -93,7 +92,7 @@ def freeze(folder):
         ]
         pipeline.score(payments([payment(f"T{i + k}", i / 2, **fields[k]) for k in (0, 1)]))
         pipeline.learn(labels([label(f"T{i + 1}")] if i % 10 == 2 else []), at_ms(i / 2))
-    save_model(folder / "model.pehra", Settings(), pipeline)
+    pipeline.save(folder / "model.pehra")
     pipeline.joiner.committed()
     pipeline.joiner.close()
     (folder / "cache" / "LOG").unlink()

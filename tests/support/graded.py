@@ -26,7 +26,7 @@ def unsampled_rows(steps):
     payments = np.concatenate([block.rows for block in scored])
     verdicts = {}
     for block in (block for _, blocks in steps for block in blocks):
-        taught = block.rows[block.rows["teaches"]]
+        taught = block.rows[block.rows["updates_weights"]]
         verdicts.update(zip(taught["payment"]["id"][:, 0].tolist(), taught["now"].tolist(), strict=True))
     latest = np.array([verdicts.get(id_, UNKNOWN) for id_ in payments["id"][:, 0].tolist()])
     rows = np.zeros(len(payments), row_type(len(scored[0].features)))

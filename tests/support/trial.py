@@ -14,11 +14,11 @@ from pehra.kafka.cluster import Cluster
 from pehra.kafka.task import Checkpoint, checkpoint_key
 from pehra.messages import wire
 from pehra.messages.internal import Examples
+from pehra.model.learner import LearnerState
 from pehra.settings import Settings
 from pehra.stages.fold import Stream
-from pehra.stages.join.stage import JoinCheckpoint
-from pehra.stages.train.learner import LearnerState
-from pehra.stages.train.stage import TrainCheckpoint
+from pehra.stages.join import JoinCheckpoint
+from pehra.stages.train import TrainCheckpoint
 from pehra.units import DAY_MS
 from pehra_sim import Simulation, label_messages, load_scenario, payment_messages
 from tests.support.deployment import Deployment

@@ -5,12 +5,14 @@ import sys
 from confluent_kafka import KafkaException
 from typer import Typer
 
-from pehra.cli.consumers import learn, score
+from pehra.cli.blocking import blocking
 from pehra.cli.demo import demo
+from pehra.cli.labels import labels
+from pehra.cli.learn import learn
 from pehra.cli.model import model
 from pehra.cli.replay import replay
+from pehra.cli.score import score
 from pehra.cli.simulate import simulate
-from pehra.cli.switches import blocking, labels
 from pehra.cli.topics import topics
 from pehra.errors import PehraError
 

@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from pehra.cli.options import Bootstrap, Config, Prefix, kafka_settings
-from pehra.cli.switches import QUEUED, control
+from pehra.cli.options import QUEUED, Bootstrap, Config, Prefix, control, kafka_settings
 from pehra.errors import PehraError
 
 model = Typer(help="See, save, pause and roll back the model.")
@@ -23,7 +22,7 @@ def list_(
 ) -> None:
     """List the versions that you can go back to."""
     from pehra.cli.model_tables import history_as_json, print_history
-    from pehra.kafka import stored
+    from pehra.service import stored
 
     cluster = control(config, bootstrap, prefix).cluster
     state = stored.trainer_checkpoint(cluster)
@@ -41,8 +40,8 @@ def show(
 ) -> None:
     """Say in plain words what the model has learnt."""
     from pehra.cli.model_tables import print_model
-    from pehra.kafka import stored
-    from pehra.stages.model_file import ModelFile, read_model
+    from pehra.model.file import ModelFile, read_model
+    from pehra.service import stored
 
     if file and version is not None:
         raise PehraError("A file holds one model. Give the file or --version, not both.")
@@ -63,8 +62,8 @@ def export(
     prefix: Prefix = None,
 ) -> None:
     """Write weights, optimiser state and reputations to a file."""
-    from pehra.kafka import manifest, stored
-    from pehra.stages.model_file import ModelFile, write_model
+    from pehra.model.file import ModelFile, write_model
+    from pehra.service import manifest, stored
 
     cluster = control(config, bootstrap, prefix).cluster
     manifest.agree(cluster)  # or the file would name the wrong secret
@@ -77,17 +76,19 @@ def export(
 def import_(file: Path, config: Config = None, bootstrap: Bootstrap = None, prefix: Prefix = None) -> None:
     """Go on from a model file. Before the scorers' first start, this loads payer profiles too."""
     from pehra.cli.model_tables import print_unused
-    from pehra.kafka.warm_start import import_model
-    from pehra.stages.model_file import read_model
+    from pehra.model.file import read_model
+    from pehra.service.warm_start import import_model
 
     settings, saved = kafka_settings(config, bootstrap, prefix), read_model(file)
     imported = import_model(settings, saved, f"import of {file.name!r}")
     reputations = len(saved.snapshot.reputations)
     print(f"The model and its {reputations:,} reputations are in place." if imported.served else QUEUED)
-    if not saved.past:
+    if not saved.warm_start:
         print("The file has no payer profiles; only `replay --save-model` saves them.")
     elif imported.profiles:
-        print(f"So are {saved.past.payers:,} payer profiles and the review threshold. Start the scorers.")
+        print(
+            f"So are {saved.warm_start.payers:,} payer profiles and the review threshold. Start the scorers."
+        )
     else:
         print("Scorers have run here already, so they keep their own payer profiles and thresholds.")
     print_unused(saved, settings)
@@ -114,7 +115,7 @@ def rollback(
     prefix: Prefix = None,
 ) -> None:
     """Go back to a version's weights, optimiser state and reputations."""
-    from pehra.kafka import stored
+    from pehra.service import stored
 
     controls = control(config, bootstrap, prefix)
     done = controls.adopt(stored.snapshot(controls.cluster, version), f"rollback to {version}")

@@ -9,15 +9,15 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from pehra.features.basis import Basis
-from pehra.kafka.stored import NO_MODEL
 from pehra.messages.internal import Suspects
+from pehra.model.basis import Basis
+from pehra.model.file import ModelFile
+from pehra.model.learner import WARM_AFTER
+from pehra.model.lessons import Lesson, lessons
+from pehra.service.stored import NO_MODEL
 from pehra.settings import Settings
-from pehra.stages.model_file import ModelFile
-from pehra.stages.train.commands import Adopt, Command, Pause
-from pehra.stages.train.learner import WARM_AFTER
-from pehra.stages.train.lessons import Lesson, lessons
-from pehra.stages.train.stage import TrainCheckpoint
+from pehra.stages.commands import Adopt, Command, Pause
+from pehra.stages.train import TrainCheckpoint
 from pehra.units import HOUR_MS
 
 _MOST_RISKY, _MOST_SAFE = 12, 5
@@ -62,7 +62,10 @@ def _named(command: Command) -> str:
 
 def print_model(model: ModelFile, settings: Settings) -> None:
     state = model.snapshot.learner
-    tally, profiles = state.tally, f" and {model.past.payers:,} payer profiles" if model.past else ""
+    tally, profiles = (
+        state.tally,
+        f" and {model.warm_start.payers:,} payer profiles" if model.warm_start else "",
+    )
     until = f", up to {_time(tally.hour * HOUR_MS, settings)}" if tally.hour else ""
     print(f"Learnt from {tally.frauds:,.0f} frauds and about {tally.goods:,.0f} good payments{until}.")
     print(f"It holds {len(model.snapshot.reputations):,} reputations{profiles}.")

@@ -1,11 +1,16 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from pehra.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from pehra.service.control import Control
+
+QUEUED = "Queued, not done: no learner is running. The next one to start will obey."
 
 Config = Annotated[Path | None, Option("--config", help="A TOML file of settings.", envvar="PEHRA_CONFIG")]
 Bootstrap = Annotated[
@@ -16,7 +21,19 @@ Prefix = Annotated[
     str | None, Option(help="Put before every topic, group and transactional id.", envvar="PEHRA_PREFIX")
 ]
 MetricsPort = Annotated[int | None, Option(help="The port for /metrics, /healthz and /readyz.")]
+From = Annotated[
+    str | None,
+    Option(
+        "--from", metavar="TIME", help="On a first start, skip what reached Kafka before this ISO 8601 time."
+    ),
+]
 
 
 def kafka_settings(config: Path | None, bootstrap: str | None, prefix: str | None, **more: Any) -> Settings:
     return load_settings(config, {"kafka": {"bootstrap": bootstrap, "prefix": prefix}, **more})
+
+
+def control(config: Path | None, bootstrap: str | None, prefix: str | None) -> "Control":
+    from pehra.service.control import Control
+
+    return Control(kafka_settings(config, bootstrap, prefix))

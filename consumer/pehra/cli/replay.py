@@ -10,11 +10,12 @@ from typer import Argument, Option
 
 from pehra.cli.options import Config
 from pehra.errors import PehraError
-from pehra.settings import load_settings, parse_duration
+from pehra.settings import load_settings
+from pehra.settings.section import parse_duration
 
 if TYPE_CHECKING:
     from pehra.replay.grading.findings import Findings
-    from pehra.replay.job import Job
+    from pehra.replay.job import ReplayJob
     from pehra.replay.run import OnProgress
 
 _READING, _WRITING = "Reading your files", "Results"
@@ -57,7 +58,7 @@ def replay(
     config: Config = None,
 ) -> None:
     """Backtest on a file of payments, through the live code."""
-    from pehra.replay.job import Job
+    from pehra.replay.job import ReplayJob
 
     if all_fraud and not labels:
         raise PehraError("--all-fraud describes the labels file. Give it with --labels FILE.")
@@ -66,7 +67,7 @@ def replay(
         "label_columns": _mapping("--label-column", label_column),
         "time_format": time_format,
     }
-    job = Job(
+    job = ReplayJob(
         settings=load_settings(config, {"input": reading}),
         config=config,
         payments=payments,
@@ -112,7 +113,7 @@ def _progress_bar() -> Iterator["OnProgress"]:
         yield lambda doing, share: bar.update(task, description=doing, completed=share)
 
 
-def _show(findings: "Findings", job: "Job", as_json: bool) -> None:
+def _show(findings: "Findings", job: "ReplayJob", as_json: bool) -> None:
     """Rejected rows come last, where the eye rests, and on stderr, where a pipe cannot hide them."""
     from msgspec import json
     from rich.console import Console

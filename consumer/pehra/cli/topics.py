@@ -11,7 +11,7 @@ from pehra.cli.options import Bootstrap, Config, Prefix, kafka_settings
 
 if TYPE_CHECKING:
     from pehra.kafka.cluster import Cluster
-    from pehra.kafka.rights import Grant
+    from pehra.service.rights import Grant
 
 
 def topics(
@@ -23,7 +23,7 @@ def topics(
 ) -> None:
     """Print the topics, their settings and the least ACLs that Pehra needs. It does not connect."""
     from pehra.kafka.cluster import Cluster
-    from pehra.kafka.rights import grants
+    from pehra.service.rights import grants
 
     cluster = Cluster(kafka_settings(config, bootstrap, prefix))
     if as_json:

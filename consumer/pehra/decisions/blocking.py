@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from pehra import settings
+from pehra.settings.decisions import Blocking
 from pehra.units import DAY_MS
 
 _BURST_PAYMENTS = 10_000
@@ -16,7 +16,7 @@ class Allowance(Struct):
     day: int = 0
     explored_paise: int = 0
 
-    def earn(self, payments: int, day_payments: float, rules: settings.Blocking) -> None:
+    def earn(self, payments: int, day_payments: float, rules: Blocking) -> None:
         """Blocks are earned before they are spent, so their share of all payments never passes the cap."""
         most = max(rules.max_share * max(day_payments, _BURST_PAYMENTS), 1)
         self.blocks = min(self.blocks + rules.max_share * payments, most)

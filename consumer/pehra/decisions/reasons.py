@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from pehra.compiled import Array
-from pehra.features.basis import BIAS, Basis
 from pehra.features.scales import MISSING
 from pehra.messages.outgoing import Reason
+from pehra.model.basis import BIAS, Basis
 
 _MOST = 3
 

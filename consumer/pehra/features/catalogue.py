@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pehra.compiled import Array
-from pehra.features.profile import MIN_SPREAD, SPANS_MS
+from pehra.features.payer import MIN_SPREAD, SPANS_MS
 from pehra.features.reputation import ROLES
 from pehra.features.scales import Scale, any_size, category, linear, log
 from pehra.messages.events import CHANNELS, KINDS
-from pehra.settings import Signals
+from pehra.settings.input import Signals
 from pehra.units import DAY_MS, MINUTE_MS
 
 

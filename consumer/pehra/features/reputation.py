@@ -10,7 +10,7 @@ import numpy as np
 
 from pehra.arrays import conformed
 from pehra.compiled import Array, Record, kernel
-from pehra.index import ABSENT, Table
+from pehra.index import ABSENT, KeyedRows
 from pehra.messages.events import FRAUD, GOOD
 from pehra.units import DAY_MS, SECOND_MS
 
@@ -58,7 +58,7 @@ STANDING = np.dtype(
 
 class Reputation:
     def __init__(self) -> None:
-        self._table = Table(REPUTATION)
+        self._table = KeyedRows(REPUTATION)
 
     def __len__(self) -> int:
         return len(self._table)
@@ -73,16 +73,17 @@ class Reputation:
         return standings
 
     def tell(self, examples: Array) -> tuple[Array, Array]:
-        """Apply changes of verdict. Returns the rows that changed, and the examples that are strange.
+        """Apply changes of verdict.
 
-        Those take for granted a report that was never told here.
+        Returns the rows that changed, and marks each example that builds on a report which is not here,
+        because it came during a pause or was rolled back.
         """
         keys = _keys(examples["payment"])
-        reported = keys[:, examples["tells"] & (examples["now"] == FRAUD)]
+        reported = keys[:, examples["updates_reputation"] & (examples["now"] == FRAUD)]
         self._table.slots(reported[reported != 0])
         slots = self._table.find(keys.ravel())
-        strange = _tell(self._table.rows, slots, examples)
-        return self._settle(np.unique(slots[slots != ABSENT])), strange
+        report_was_skipped = _tell(self._table.rows, slots, examples)
+        return self._settle(np.unique(slots[slots != ABSENT])), report_was_skipped
 
     def prune(self, now_ms: int) -> Array:
         """Drop rows with no recent fraud, and past MAX_ROWS the stalest too. Returns them, emptied."""
@@ -119,13 +120,15 @@ def _keys(payments: Array) -> Array:
 @kernel
 def _tell(rows: Array, slots: Array, examples: Array) -> Array:
     """`slots` has the payers first, then the payees, then the devices."""
-    strange = np.zeros(len(examples), np.bool_)
+    report_was_skipped = np.zeros(len(examples), np.bool_)
     for k in range(len(slots)):
         example = examples[k % len(examples)]
         time_s = max(example.payment.time_ms // SECOND_MS, 1)
-        if k < len(examples) and (example.was == FRAUD or (example.now == FRAUD and not example.tells)):
-            strange[k] = slots[k] == ABSENT or not _has_heard(rows[slots[k]], time_s)
-        if slots[k] == ABSENT or not example.tells or strange[k % len(examples)]:
+        if k < len(examples) and (
+            example.was == FRAUD or (example.now == FRAUD and not example.updates_reputation)
+        ):
+            report_was_skipped[k] = slots[k] == ABSENT or not _has_heard(rows[slots[k]], time_s)
+        if slots[k] == ABSENT or not example.updates_reputation or report_was_skipped[k % len(examples)]:
             continue
         row = rows[slots[k]]
         if example.now == FRAUD:
@@ -141,7 +144,7 @@ def _tell(rows: Array, slots: Array, examples: Array) -> Array:
             _put_in(row.good_s, time_s)
         if row.reports and example.was == FRAUD:
             _remove_fraud(row, time_s)
-    return strange
+    return report_was_skipped
 
 
 @kernel

@@ -1,1 +1,1 @@
-"""The stages on Kafka: topics, the transactional runner and recovery."""
+"""Clients, topics, transactions and the runner. Nothing here knows a stage by name."""

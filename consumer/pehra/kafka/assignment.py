@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 from confluent_kafka import Consumer, TopicPartition
 
+from pehra.kafka.contract import Observer
 from pehra.kafka.restore import Restore
 from pehra.kafka.task import Job, Task
-from pehra.monitor.monitor import Monitor
 
 Key = tuple[str, int]
 """A topic and a partition."""
@@ -23,7 +23,7 @@ class Assignment:
         consumer: Consumer,
         jobs: dict[str, Job],
         restore: Callable[[Sequence[tuple[Job, int]]], Restore],
-        monitor: Monitor,
+        monitor: Observer,
     ) -> None:
         self.tasks: dict[Key, Task] = {}
         self._consumer, self._jobs, self._start_restore, self._monitor = consumer, jobs, restore, monitor

@@ -9,14 +9,14 @@ from typing import Any
 
 from confluent_kafka import KafkaException, TopicPartition
 
+from pehra.errors import DamagedCache
 from pehra.kafka.clients import waiting
 from pehra.kafka.cluster import Cluster
-from pehra.kafka.disk import DamagedCache
+from pehra.kafka.contract import Observer
 from pehra.kafka.reader import Cancelled, Reader
 from pehra.kafka.start import skipped
 from pehra.kafka.task import Checkpoint, Job, Landmark, Task, checkpoint_key
 from pehra.messages import wire
-from pehra.monitor.monitor import Monitor
 from pehra.stages.fold import Stage, Stream
 
 _REPORT_EVERY_S = 5.0
@@ -28,7 +28,7 @@ class Restore(Thread):
     """Restores partitions that were assigned together. Each task, or an error, arrives in `results`."""
 
     def __init__(
-        self, cluster: Cluster, service: str, monitor: Monitor, wanted: Sequence[tuple[Job, int]]
+        self, cluster: Cluster, service: str, monitor: Observer, wanted: Sequence[tuple[Job, int]]
     ) -> None:
         super().__init__(name=f"{service}-restore", daemon=True)
         self.results: SimpleQueue[Task | Exception] = SimpleQueue()
@@ -110,8 +110,7 @@ class Restore(Thread):
     def _redo(self, reader: Reader, job: Job, partition: int, stage: Stage[Any], offsets: range) -> None:
         topic = self._cluster.name(job.source)
         first = reader.bounds(topic, partition)[0]
-        # The ledger's start is meant to go, once it is older than any label can be.
-        if first > offsets.start and job.source != Stream.LEDGER:
+        if first > offsets.start and not job.input_expires:
             self._monitor.lost(topic, partition, offsets.start, first)
         count = max(offsets.stop - max(first, offsets.start), 0)
         log.info("Restoring %s %d from %d offsets of %s", job.name, partition, count, topic)

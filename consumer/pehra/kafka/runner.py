@@ -12,15 +12,14 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
+from pehra.errors import DamagedCache
 from pehra.kafka.assignment import Assignment, Key
 from pehra.kafka.clients import SPOILT, refuse_if_denied, waiting
-from pehra.kafka.disk import DamagedCache
-from pehra.kafka.progress import EndWatch
+from pehra.kafka.contract import Runnable
+from pehra.kafka.end_watch import EndWatch
 from pehra.kafka.reader import Cancelled, Reader
 from pehra.kafka.restore import Restore
-from pehra.kafka.services import Service
 from pehra.kafka.transactions import Aborted, InDoubt, Transactions
-from pehra.stages.fold import Stream
 
 _MAX_RECORDS = 10_000
 _MAX_ABORTS = 10
@@ -32,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, service: Service, stop: Event) -> None:
+    def __init__(self, service: Runnable, stop: Event) -> None:
         self._service, self._cluster, self._monitor = service, service.cluster, service.monitor
         self._stop = stop
         self._consumer = Consumer(self._cluster.member_config(service.name))
@@ -41,7 +40,7 @@ class Runner:
         self._assignment = Assignment(self._consumer, self._jobs, restore, self._monitor)
         # The host too, because an image or a volume may have been copied with the identity in it.
         transactional_id = (
-            f"{self._cluster.group(service.name)}.{socket.gethostname()}.{service.home.identity}"
+            f"{self._cluster.group(service.name)}.{socket.gethostname()}.{service.state_dir.identity}"
         )
         self._transactions = Transactions(self._cluster.producer_config(transactional_id), stop)
         self._aborts = 0
@@ -100,7 +99,7 @@ class Runner:
         chores = now_ms - self._chores_ms >= self._service.pace.chores_ms
         for key, task in self._assignment.tasks.items():
             records, positions = batches.get(key, ()), []
-            if task.job.source == Stream.LABELS:
+            if task.job.watches_end:
                 positions = watch.positions(*key, task.offset, now_ms)
             if records or positions or chores:
                 task.advance(records, now_ms, positions)

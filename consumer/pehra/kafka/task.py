@@ -26,6 +26,10 @@ class Job(NamedTuple):
     """Reads back what the stage saved for a partition."""
     partitions: int | None = None
     """How many of the topic's partitions are in use. None means all."""
+    watches_end: bool = False
+    """Whether the stage is told, about once a second, if it has read its partition to the end."""
+    input_expires: bool = False
+    """Whether the stage forgets old input anyway, so that a rebuild does not miss what Kafka has dropped."""
 
     def uses(self, partition: int) -> bool:
         return self.partitions is None or partition < self.partitions

@@ -33,8 +33,8 @@ EXAMPLE = np.dtype(
         ("label_ms", "<i8"),  # when the label came; 0 for silence
         ("was", "u1"),  # the verdict changes from this...
         ("now", "u1"),  # ...to this: UNKNOWN, GOOD or FRAUD
-        ("tells", "?"),  # the change is news to reputations
-        ("teaches", "?"),  # the change is news to the weights and the grades
+        ("updates_reputation", "?"),  # the change is news to reputations
+        ("updates_weights", "?"),  # the change is news to the weights and the grades
         ("sampled", "<f4"),  # 1 / its chance of being sampled; 0 if its features were left behind
     ]
 )
@@ -57,7 +57,7 @@ class Waiting(Scored, frozen=True, tag="waiting"):
     known: Array
 
 
-class Progress(Struct, frozen=True, tag="progress"):
+class LabelProgress(Struct, frozen=True, tag="progress"):
     """How far one partition of the labels topic has been copied into the ledger."""
 
     source: int

@@ -9,7 +9,8 @@ from typing import Any
 
 from pehra.errors import PehraError
 from pehra.messages.vocabulary import Cause, Unreadable, is_missing, unexpected
-from pehra.settings import Settings, parse_duration
+from pehra.settings import Settings
+from pehra.settings.section import parse_duration
 from pehra.units import SECOND_MS
 
 END_MS = int(datetime(2200, 1, 1, tzinfo=UTC).timestamp()) * SECOND_MS

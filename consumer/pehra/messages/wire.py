@@ -14,6 +14,8 @@ from pehra.errors import FormatError
 
 VERSION = 1
 _PREFIX = bytes([VERSION])
+_RENAMED = {"tells": "updates_reputation", "teaches": "updates_weights"}
+"""Fields that format 1 stored under another name."""
 
 
 def encode(message: msgspec.Struct) -> bytes:
@@ -54,7 +56,10 @@ def _describe(dtype: np.dtype[Any]) -> bytes:
 
 @lru_cache(maxsize=256)
 def _dtype(description: bytes) -> np.dtype[Any]:
-    return np.lib.format.descr_to_dtype(msgspec.msgpack.decode(description))
+    dtype = np.lib.format.descr_to_dtype(msgspec.msgpack.decode(description))
+    if dtype.names:
+        dtype.names = tuple(_RENAMED.get(name, name) for name in dtype.names)
+    return dtype
 
 
 @lru_cache(maxsize=64)

@@ -10,9 +10,9 @@ from threading import Thread
 
 from prometheus_client import MetricsHandler
 
-from pehra import settings
 from pehra.errors import PehraError
 from pehra.monitor.monitor import Monitor
+from pehra.settings.metrics import Metrics
 
 _READY_WITHIN_S = 10.0
 _STUCK_AFTER_S = 300.0
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def serving(monitor: Monitor, where: settings.Metrics, usual_port: int) -> Iterator[str]:
+def serving(monitor: Monitor, where: Metrics, usual_port: int) -> Iterator[str]:
     """Serve on a thread, and yield the address of the metrics page."""
 
     class Handler(MetricsHandler):

@@ -7,19 +7,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pehra.features.basis import Basis
 from pehra.messages.events import FRAUD
 from pehra.messages.internal import ACTIONS, Examples, Scored
 from pehra.messages.outgoing import Scores
 from pehra.messages.vocabulary import Cause
+from pehra.model.basis import Basis
+from pehra.model.grades import Grades
 from pehra.monitor.catalogue import TRAINER_GAUGES, Metrics
 from pehra.monitor.quality import figures
 from pehra.monitor.regret import CPU_SHARE, LiveRegret
 from pehra.monitor.shift import FeatureShift
 from pehra.settings import Settings
 from pehra.stages.fold import Outcome
-from pehra.stages.served import Served
-from pehra.stages.train.grades import Grades
+from pehra.stages.serving_state import ServingState
 
 _REPEAT_AFTER_S = 10.0
 _ALARMS = {
@@ -74,7 +74,7 @@ class Monitor:
 
     def _trained(self, examples: Examples) -> None:
         rows = examples.rows
-        reports = rows[rows["tells"] & (rows["now"] == FRAUD)]
+        reports = rows[rows["updates_reputation"] & (rows["now"] == FRAUD)]
         delays_s = (reports["label_ms"] - reports["payment"]["time_ms"]).clip(0) / 1000
         self.metrics.histograms["report_delay_seconds"].observe(delays_s)
         self._regret = self._regret or LiveRegret(self._basis, self._regret_cpu_share)
@@ -87,12 +87,12 @@ class Monitor:
         for span, losses in self._regret.latest.items() if self._regret else ():
             self.metrics.set("regret", losses.regret, span)
 
-    def serving(self, served: Served, blocking_enabled: bool) -> None:
-        self.metrics.set("model_version", served.version)
-        self.metrics.set("model_warm", served.warm)
-        self.metrics.set("blocking_on", blocking_enabled and served.blocking)
-        if served.version:
-            self.metrics.set("model_age_seconds", time.time() - served.published_ms / 1000)
+    def serving(self, serving_state: ServingState, blocking_enabled: bool) -> None:
+        self.metrics.set("model_version", serving_state.version)
+        self.metrics.set("model_warm", serving_state.warm)
+        self.metrics.set("blocking_on", blocking_enabled and serving_state.blocking)
+        if serving_state.version:
+            self.metrics.set("model_age_seconds", time.time() - serving_state.published_ms / 1000)
         if not (shifts := self._shift.figures()):
             self.metrics.clear("feature_shift")
         for feature, shift in shifts.items():

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pehra.compiled import Array
-from pehra.stages.train.grades import SCORE_BANDS, Grades
+from pehra.model.grades import SCORE_BANDS, Grades
 
 
 def figures(grades: Grades) -> Iterator[tuple[str, str, float]]:

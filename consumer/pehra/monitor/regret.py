@@ -14,11 +14,11 @@ import numpy as np
 
 from pehra.arrays import joined
 from pehra.compiled import Array
-from pehra.features.basis import Basis
-from pehra.learning.errors import LearningError
-from pehra.learning.rows import Blocks
 from pehra.messages.events import UNKNOWN
 from pehra.messages.internal import Examples
+from pehra.model.basis import Basis
+from pehra.model.errors import LearningError
+from pehra.model.rows import Blocks
 from pehra.monitor.sample import Sample, rows_of
 from pehra.units import DAY_MS
 
@@ -68,7 +68,7 @@ class Evidence:
 
     def add(self, examples: Examples) -> None:
         sampled = examples.rows.take(examples.rows["sampled"].nonzero()[0])
-        if not len(taught := sampled["teaches"].nonzero()[0]):
+        if not len(taught := sampled["updates_weights"].nonzero()[0]):
             return
         codes = self._basis.adopt_codes(examples.features, examples.codes[taught])
         with self._lock:
@@ -113,7 +113,7 @@ class Comparator:
         self._weights: Array | None = None
 
     def losses(self, rows: Array) -> Losses:
-        from pehra.learning.hindsight import best_fixed  # scipy is slow to import, and scorers never need it
+        from pehra.model.hindsight import best_fixed  # scipy is slow to import, and scorers never need it
 
         def block(part: slice) -> Any:
             self._pause()

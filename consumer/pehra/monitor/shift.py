@@ -7,9 +7,9 @@ import numpy as np
 
 from pehra.arrays import joined
 from pehra.compiled import Array, kernel
-from pehra.features.basis import Basis
 from pehra.features.scales import CATEGORY, MISSING
 from pehra.messages.internal import Scored
+from pehra.model.basis import Basis
 from pehra.units import HOUR_MS
 
 _DAYS = 14

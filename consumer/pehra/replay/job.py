@@ -8,16 +8,15 @@ from pehra.replay.feed import Feed, choose_feed
 from pehra.replay.files import read_labels, read_payments
 from pehra.replay.grading.findings import Findings, Rejected
 from pehra.replay.grading.grade import grade
+from pehra.replay.ground_truth import find_ground_truth
 from pehra.replay.outputs import check_outputs, write_rejects, write_scores
 from pehra.replay.pipeline import Pipeline
 from pehra.replay.run import OnProgress, Run, run_backtest
-from pehra.replay.truth import find_truth
 from pehra.settings import Settings
-from pehra.stages.model_file import save_model
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class ReplayJob:
     settings: Settings
     config: Path | None
     payments: Path
@@ -35,7 +34,7 @@ class Job:
         self._check(self.rejects)
         progress("Reading", 0)
         feed, rejected = self._read()
-        run, truth = self._replay(feed, progress), find_truth(feed)
+        run, truth = self._replay(feed, progress), find_ground_truth(feed)
         if self.scores:
             write_scores(run, truth, self.scores)
         findings = grade(run, truth, self.payments.name, rejected, progress)
@@ -76,5 +75,5 @@ class Job:
         run = run_backtest(pipeline, feed, self.settings, self.in_full, progress)
         if self.model:
             deliver_rest(pipeline, feed.payments, feed.rows)
-            save_model(self.model, self.settings, pipeline)
+            pipeline.save(self.model)
         return run

@@ -11,8 +11,8 @@ from pehra.errors import PehraError
 from pehra.messages.internal import ACTIONS
 from pehra.replay.files import Rejects, write_csv
 from pehra.replay.grading.findings import Rejected
+from pehra.replay.ground_truth import UNGRADED, GroundTruth
 from pehra.replay.run import Run
-from pehra.replay.truth import UNGRADED, Truth
 
 _PACKED = (".gz", ".zip", ".zst", ".xlsx", ".parquet")
 
@@ -54,7 +54,7 @@ def write_rejects(source: Path, rejects: Rejects, path: Path) -> Rejected:
     return Rejected(source.name, len(rejects), rejects.first(), str(path))
 
 
-def write_scores(run: Run, truth: Truth, path: Path) -> None:
+def write_scores(run: Run, truth: GroundTruth, path: Path) -> None:
     """A row for each payment that was scored, in order of time."""
     explained = sorted(run.reasons)
     reasons = pl.Series(

@@ -1,31 +1,35 @@
 """The in-memory runner: the live stages, with lists in place of topics."""
 
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 from pehra.decisions.lists import Lists
-from pehra.features.basis import Basis
 from pehra.messages.events import Labels, Payments
 from pehra.messages.hashing import Hasher
-from pehra.messages.internal import Examples, Model, Progress, Scored
+from pehra.messages.internal import Examples, LabelProgress, Model, Scored
 from pehra.messages.outgoing import Scores
+from pehra.model.basis import Basis
+from pehra.model.file import ModelFile, write_model
 from pehra.settings import Settings
 from pehra.stages.fold import Count, Stage, Stream, Turn
-from pehra.stages.join.stage import Entry, Join
-from pehra.stages.join.store import MemoryStore
+from pehra.stages.join import Entry, Join
 from pehra.stages.score import Score
-from pehra.stages.served import Served
-from pehra.stages.train.stage import Train
+from pehra.stages.serving_state import ServingState
+from pehra.stages.train import Train
+from pehra.stages.warm_start_state import capture
+from pehra.storage.store import MemoryStore
 
 
 class Pipeline:
     """One partition of every stage. Call `score` and `learn` in turn, in the order of events."""
 
     def __init__(self, settings: Settings) -> None:
+        self.settings = settings
         self.basis = Basis(settings.signals)
-        self.served = Served(self.basis)
-        self.served.lists = Lists.read(settings.decisions.lists, Hasher(settings.secret))
-        self.scorer = Score(settings, self.served)
+        self.serving_state = ServingState(self.basis)
+        self.serving_state.lists = Lists.read(settings.decisions.lists, Hasher(settings.secret))
+        self.scorer = Score(settings, self.serving_state)
         self.joiner = Join(settings, self.basis, MemoryStore())
         self.trainer = Train(settings, self.basis)
         self.counts: Counter[Count] = Counter()
@@ -42,13 +46,18 @@ class Pipeline:
 
     def learn(self, labels: Labels, now_ms: int) -> list[Examples]:
         """Deliver all the labels that came before `now_ms`, and serve the model that results."""
-        entries, self._ledger = [*self._ledger, labels, Progress(0, 1, now_ms, True, now_ms)], []
+        entries, self._ledger = [*self._ledger, labels, LabelProgress(0, 1, now_ms, True, now_ms)], []
         sent = self._step(self.joiner, entries, now_ms)
         examples = sent.get(Stream.EXAMPLES, [])
         for update in self._step(self.trainer, examples, now_ms).get(Stream.MODEL, []):
             if not (self.frozen and isinstance(update, Model)):
-                self.served.update(update)
+                self.serving_state.update(update)
         return examples
+
+    def save(self, path: Path) -> None:
+        """Write all that has been learnt to a model file, for a warm start."""
+        state = capture(self.scorer, self.joiner)
+        write_model(path, ModelFile.of(self.settings, self.trainer.snapshot(), state))
 
     def _step(self, stage: Stage[Any], messages: list[Any], now_ms: int) -> dict[Stream, list[Any]]:
         outcome = stage.step(messages, Turn(now_ms))

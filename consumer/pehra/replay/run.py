@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pehra.compiled import Array
-from pehra.features.basis import Basis
 from pehra.messages.internal import BLOCK, REVIEW, Scored
 from pehra.messages.outgoing import Reason
+from pehra.model.basis import Basis
 from pehra.replay.backtest import Tick, play
 from pehra.replay.feed import Feed
 from pehra.replay.files import PaymentFile
@@ -74,7 +74,7 @@ def run_backtest(
         if settings.blocking.enabled:
             _let_through(tick.scored)
     _keep_model(run, pipeline, count - 1)
-    run.weights.append(pipeline.served.weights.copy())
+    run.weights.append(pipeline.serving_state.weights.copy())
     run.counts = pipeline.counts.copy()
     return run
 
@@ -90,7 +90,7 @@ def _keep_scores(run: Run, tick: Tick) -> None:
 
 def _keep_model(run: Run, pipeline: Pipeline, reached: int) -> None:
     while len(run.weights) < run.periods.starts.searchsorted(reached, "right"):
-        run.weights.append(pipeline.served.weights.copy())
+        run.weights.append(pipeline.serving_state.weights.copy())
     run.drifts += [reached] * (int(pipeline.trainer.status()["drift_events"]) - len(run.drifts))
 
 

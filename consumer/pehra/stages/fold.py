@@ -54,6 +54,20 @@ class Turn(NamedTuple):
     """The input offset that follows this batch."""
 
 
+class Incoming(NamedTuple):
+    """The records of one batch, as they came."""
+
+    values: list[bytes | None]
+    arrived_ms: list[int]
+
+
+class Position(NamedTuple):
+    """The runner's word on whether a partition has been read to its end."""
+
+    caught_up: bool
+    partitions: int
+
+
 Count = tuple[str, str]
 """What is counted, and its outcome: ("labels", "reversed")."""
 

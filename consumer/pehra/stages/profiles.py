@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from pehra.arrays import conformed
 from pehra.compiled import Array
-from pehra.features.profile import IDLE_MS, PROFILE, observe
-from pehra.index import Table
+from pehra.features.payer import IDLE_MS, PROFILE, observe
+from pehra.index import KeyedRows
 from pehra.stages.fold import Turn
 from pehra.units import SECOND_MS
 
@@ -37,7 +37,7 @@ class Round(Struct):
 class Profiles:
     def __init__(self) -> None:
         self.round = Round()
-        self._table = Table(PROFILE)
+        self._table = KeyedRows(PROFILE)
         self._unsaved = 0
         self._saved_ms = 0
 

@@ -1,31 +1,16 @@
 """ROUTE: parse the user's messages and deal them out by Pehra's own keys, so that the user's never matter."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from pehra.arrays import shards
 from pehra.messages.events import Labels
 from pehra.messages.incoming import Parser
-from pehra.messages.internal import Progress
-from pehra.stages.fold import BLOCK_ROWS, Outcome, Send, Stage, Stream, Turn
+from pehra.messages.internal import LabelProgress
+from pehra.stages.fold import BLOCK_ROWS, Incoming, Outcome, Position, Send, Stage, Stream, Turn
 
 _PAYMENT_BLOCK_ROWS = 1024  # a payment also carries its id as text, and the user's signals
-
-
-class Incoming(NamedTuple):
-    """The records of one batch, as they came."""
-
-    values: list[bytes | None]
-    arrived_ms: list[int]
-
-
-class Position(NamedTuple):
-    """The runner's word on whether a partition has been read to its end."""
-
-    caught_up: bool
-    partitions: int
 
 
 class RoutePayments(Stage[Incoming]):
@@ -55,7 +40,7 @@ class RouteLabels(Stage[Incoming | Position]):
                 labels, outcome.rejections = self._parser.labels(message.values)
                 outcome.sends += self._deal(labels)
             else:
-                mark = Progress(
+                mark = LabelProgress(
                     self._source, message.partitions, self._reached_ms, message.caught_up, turn.now_ms
                 )
                 outcome.sends += [Send(Stream.LEDGER, mark, p) for p in range(self._partitions)]

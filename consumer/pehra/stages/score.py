@@ -16,14 +16,14 @@ from pehra.features.catalogue import Seen
 from pehra.features.local_time import local_hours, local_ms
 from pehra.features.scales import MISSING
 from pehra.messages import wire
+from pehra.messages.clock import Clock
 from pehra.messages.events import Payments
 from pehra.messages.internal import ACTIONS, ALLOW, REVIEW, SCORED, Scored
 from pehra.messages.outgoing import Reason, Scores
 from pehra.settings import Settings
-from pehra.stages.clock import Clock
 from pehra.stages.fold import BLOCK_ROWS, Count, Outcome, Send, Stage, Stream, Turn
 from pehra.stages.profiles import Page, Profiles, Round
-from pehra.stages.served import Served
+from pehra.stages.serving_state import ServingState
 
 _COPIED = ("id", "payer", "payee", "device", "time_ms", "amount_paise", "failed")
 _MAX_MARGIN = 30.0  # beyond it, a score would round to exactly 1
@@ -56,12 +56,14 @@ class ScoreCheckpoint(Struct, frozen=True):
 
 
 class Score(Stage[Payments]):
-    def __init__(self, settings: Settings, served: Served, partition: int = 0, partitions: int = 1) -> None:
+    def __init__(
+        self, settings: Settings, serving_state: ServingState, partition: int = 0, partitions: int = 1
+    ) -> None:
         self.profiles = Profiles()
         self.policy = Policy(settings, partitions)
         self.clock = Clock()
         self._replayed: Replayed | None = None
-        self._settings, self._served, self._basis = settings, served, served.basis
+        self._settings, self._serving_state, self._basis = settings, serving_state, serving_state.basis
         self._partition, self._partitions = partition, partitions
 
     def step(self, messages: Sequence[Payments], turn: Turn) -> Outcome:
@@ -70,12 +72,14 @@ class Score(Stage[Payments]):
             return outcome
         payments, seen = self._observe(Payments.join(messages), outcome.counts)
         values, codes = self._basis.measure(seen)
-        margins = self._basis.margins(self._served.weights, codes).clip(-_MAX_MARGIN, _MAX_MARGIN)
+        margins = self._basis.margins(self._serving_state.weights, codes).clip(-_MAX_MARGIN, _MAX_MARGIN)
         rows = self._rows(payments.rows, margins, values, turn)
         reasons = self._decide(rows, margins, values, codes, outcome.counts)
 
         scores = 1 / (1 + np.exp(-margins))
-        block = Scores(payments.ids, rows, scores, payments.rows["arrived_ms"], reasons, self._served.version)
+        block = Scores(
+            payments.ids, rows, scores, payments.rows["arrived_ms"], reasons, self._serving_state.version
+        )
         outcome.sends.append(Send(Stream.SCORES, block))
         for partition, which in shards(rows["id"][:, 0], self._partitions, BLOCK_ROWS):
             scored = Scored(rows.take(which), self._basis.names, codes.take(which, axis=0))
@@ -94,14 +98,14 @@ class Score(Stage[Payments]):
             counts["repeats", "score"] += len(payments) - len(kept)
             payments, before, hours = payments.take(kept), before.take(kept), hours[kept]
         rows = payments.rows
-        standings = self._served.reputation.standings(rows)
+        standings = self._serving_state.reputation.standings(rows)
         return payments, Seen(rows, rows["amount_paise"] / 100, hours, before, standings, payments.signals)
 
     def _rows(self, payments: Array, margins: Array, values: Array, turn: Turn) -> Array:
         rows = np.zeros(len(payments), SCORED)
         for name in _COPIED:
             rows[name] = payments[name]
-        rows["margin"], rows["weight"], rows["warm"] = margins, 1, self._served.warm
+        rows["margin"], rows["weight"], rows["warm"] = margins, 1, self._serving_state.warm
         eighths = 8 * np.log2(values[self._basis.names.index("amount_over_usual")])
         rows["surprise"] = np.where(np.isnan(eighths), 0, eighths.round().clip(-127, 127))
         arrived_ms = payments["arrived_ms"]
@@ -112,15 +116,15 @@ class Score(Stage[Payments]):
         self, rows: Array, margins: Array, values: Array, codes: Array, counts: Counter[Count]
     ) -> dict[int, list[Reason]]:
         clock_ms = local_ms(self.clock.advance(rows["time_ms"], rows["late"]), self._settings.timezone)
-        listed = self._served.lists.find(rows)
-        if self._served.warm:
+        listed = self._serving_state.lists.find(rows)
+        if self._serving_state.warm:
             alerts, rows["ordinary"] = self.policy.alerts(margins, clock_ms)
             rows["action"][alerts] = REVIEW
             if self._settings.blocking.enabled:
                 over = np.setdiff1d((margins > self.policy.block_margin).nonzero()[0], list(listed))
                 for why, count in self._block(rows, over, values, codes, clock_ms).items():
                     counts["blocks_spared", why] += count
-        obey_lists(rows, listed, self._settings.blocking.enabled and self._served.blocking)
+        obey_lists(rows, listed, self._settings.blocking.enabled and self._serving_state.blocking)
 
         for action, count in zip(ACTIONS, np.bincount(rows["action"], minlength=3).tolist(), strict=True):
             counts["scores", action] += count
@@ -132,7 +136,7 @@ class Score(Stage[Payments]):
     def _block(self, rows: Array, over: Array, values: Array, codes: Array, clock_ms: Array) -> Counter[str]:
         """Block the payments over the threshold, or review those that are spared. Counts the spared."""
         rows["action"][over] = REVIEW
-        if not self._served.blocking:
+        if not self._serving_state.blocking:
             return Counter(switched_off=len(over))
         wanted = self._worth_blocking(over, values, codes)
         return self.policy.block(rows, wanted, clock_ms) + Counter(one_report=len(over) - len(wanted))
@@ -144,14 +148,16 @@ class Score(Stage[Payments]):
         lone = values[self._basis.names.index("payee_streak"), over] == 1
         without = codes[over]
         without[:, [name.startswith("payee_") for name in self._basis.names]] = MISSING
-        still_over = self._basis.margins(self._served.weights, without) > self.policy.block_margin
+        still_over = self._basis.margins(self._serving_state.weights, without) > self.policy.block_margin
         worth: Array = over[~lone | still_over]
         return worth
 
     def _reasons(self, flagged: Array, values: Array, codes: Array) -> dict[int, list[Reason]]:
         if not len(flagged):
             return {}
-        _, shares = explain(self._basis, self._served.weights, self._served.exposure, codes[flagged])
+        _, shares = explain(
+            self._basis, self._serving_state.weights, self._serving_state.exposure, codes[flagged]
+        )
         return {
             i: top_reasons(self._basis, own, values[:, i], codes[i])
             for i, own in zip(flagged.tolist(), shares, strict=True)

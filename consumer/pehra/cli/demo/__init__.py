@@ -9,7 +9,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from pehra.cli.options import Config, MetricsPort, Prefix
-from pehra.settings import Input, Settings, load_settings
+from pehra.settings import Settings, load_settings
+from pehra.settings.input import Input
 
 _BLOCKING = {"enabled": True, "explore_rupees_per_day": 20_000}
 

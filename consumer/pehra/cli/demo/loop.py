@@ -12,12 +12,14 @@ from pehra.cli.demo.story import Story
 from pehra.errors import PehraError
 from pehra.kafka.clients import client_config
 from pehra.kafka.cluster import Cluster
+from pehra.kafka.contract import Pace
 from pehra.kafka.runner import Runner
-from pehra.kafka.services import Learning, Pace, Scoring
 from pehra.messages.internal import Examples, Scored
 from pehra.monitor.http import serving
 from pehra.monitor.monitor import Monitor
-from pehra.replay.warm_up import warm_up
+from pehra.replay.precompile import precompile
+from pehra.service.learning import Learning
+from pehra.service.scoring import Scoring
 from pehra.settings import Settings
 from pehra.stages.fold import Outcome, Stream
 from pehra.units import HOUR_MS
@@ -90,7 +92,7 @@ class Loop:
         _await(done, self._runners)
         scored, witness.scored = witness.scored, []
         regret = witness.metrics.value("regret", span="total")
-        self.story.add(tick, scored, self._scoring.served.weights, regret)
+        self.story.add(tick, scored, self._scoring.serving_state.weights, regret)
 
 
 @contextmanager
@@ -109,7 +111,7 @@ def closed_loop(settings: Settings, seed: int, embedded: bool) -> Iterator[Loop]
                 closing(ScoreReader(client_config(settings), topics.scores, simulation))
             )
             url = stack.enter_context(serving(witness, settings.metrics, _METRICS_PORT))
-            warm_up(settings, learning=True)
+            precompile(settings, learning=True)
             scoring, learning = Scoring(cluster, witness), Learning(cluster, witness)
             learning.pace = Pace(turn_ms=10, marks_ms=50, chores_ms=200)
             threads = stack.enter_context(ThreadPoolExecutor())

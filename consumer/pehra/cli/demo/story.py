@@ -9,11 +9,12 @@ import polars as pl
 from pehra.arrays import joined
 from pehra.compiled import Array
 from pehra.decisions.policy import Policy
-from pehra.features.basis import Basis
 from pehra.features.local_time import local_ms
 from pehra.messages.hashing import hash_ids
 from pehra.messages.internal import ALLOW, BLOCK, Scored
-from pehra.settings import Blocking, Settings
+from pehra.model.basis import Basis
+from pehra.settings import Settings
+from pehra.settings.decisions import Blocking
 from pehra.units import DAY_MS
 from pehra_sim import Simulation, Tick
 

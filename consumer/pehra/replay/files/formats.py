@@ -14,7 +14,8 @@ from pehra.errors import PehraError
 from pehra.replay.files.delimited import HEADER_SEARCH_ROWS, open_delimited
 from pehra.replay.files.jsonlines import open_json_lines
 from pehra.replay.files.table import LINE, Table, chunk_rows, header_fit, keyed
-from pehra.settings import Input, Settings
+from pehra.settings import Settings
+from pehra.settings.input import Input
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _NOT_TEXT = (pl.Binary, pl.Duration)

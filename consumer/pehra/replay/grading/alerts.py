@@ -9,9 +9,9 @@ import numpy as np
 from pehra.compiled import Array
 from pehra.decisions.policy import Policy
 from pehra.features.local_time import local_ms
+from pehra.messages.clock import Clock
 from pehra.replay.grading.span import Span
 from pehra.replay.run import Run
-from pehra.stages.clock import Clock
 
 
 def as_many_alerts(span: Span, scores: Array) -> Array:

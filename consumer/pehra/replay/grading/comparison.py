@@ -7,11 +7,11 @@ import numpy as np
 from pehra.compiled import Array
 from pehra.messages.internal import BLOCK
 from pehra.replay.grading.alerts import as_many_alerts
-from pehra.replay.grading.findings import Blocks, Comparison, Contender, Standing
+from pehra.replay.grading.findings import BlockOutcomes, Comparison, Contender, Standing
 from pehra.replay.grading.rivals import Rival
 from pehra.replay.grading.span import Span, moment_of, ratios
 from pehra.replay.words import percent
-from pehra.settings import Decisions
+from pehra.settings.decisions import Decisions
 
 _CURVE_POINTS = 200
 _STANDARD_ERRORS = 2
@@ -80,10 +80,10 @@ def _standing(span: Span, lead: Array) -> Standing:
     return "ahead" if by_period.sum() > 0 else "behind"
 
 
-def _blocks(span: Span) -> Blocks:
+def _blocks(span: Span) -> BlockOutcomes:
     blocked = span.run.actions[span.positions] == BLOCK
     frauds, goods = blocked & span.fraud, blocked & ~span.fraud
-    return Blocks(int(frauds.sum()), _rupees(span, frauds), int(goods.sum()), _rupees(span, goods))
+    return BlockOutcomes(int(frauds.sum()), _rupees(span, frauds), int(goods.sum()), _rupees(span, goods))
 
 
 def _rupees(span: Span, which: Array) -> float:

@@ -48,7 +48,7 @@ class Contender(Struct):
     pehra_on_rupees: Standing | None = None
 
 
-class Blocks(Struct):
+class BlockOutcomes(Struct):
     frauds: int
     fraud_rupees: float
     goods: int
@@ -67,7 +67,7 @@ class Comparison(Struct):
     budget: str
     contenders: list[Contender]
     """Pehra comes first."""
-    blocks: Blocks | None
+    blocks: BlockOutcomes | None
 
 
 class Band(Struct):
@@ -118,7 +118,7 @@ class Boundary(Struct):
     after: Map
 
 
-class Lesson(Struct):
+class Explanation(Struct):
     """A feature that was among the reasons for alerts."""
 
     feature: str
@@ -144,7 +144,7 @@ class Detail(Struct):
     regret: Regret
     boundary: Boundary
     lessons_split: datetime
-    lessons: list[Lesson]
+    lessons: list[Explanation]
     top_alerts: list[Alert]
 
 

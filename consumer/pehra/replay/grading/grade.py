@@ -9,12 +9,16 @@ from pehra.replay.grading.findings import Detail, Findings, Rejected, Source
 from pehra.replay.grading.rivals import rivals
 from pehra.replay.grading.span import Span, choose_span, moment, moment_of
 from pehra.replay.grading.verdict import give_verdict, warnings
+from pehra.replay.ground_truth import UNGRADED, GroundTruth
 from pehra.replay.run import OnProgress, Run, unwatched
-from pehra.replay.truth import UNGRADED, Truth
 
 
 def grade(
-    run: Run, truth: Truth, name: str, rejected: Sequence[Rejected] = (), progress: OnProgress = unwatched
+    run: Run,
+    truth: GroundTruth,
+    name: str,
+    rejected: Sequence[Rejected] = (),
+    progress: OnProgress = unwatched,
 ) -> Findings:
     """A run that kept no features gets no detail, and no rival but the user's own score."""
     span = choose_span(run, np.where(np.isnan(run.scores), np.int8(UNGRADED), truth.fraud))
@@ -33,7 +37,7 @@ def grade(
     )
 
 
-def _source(run: Run, truth: Truth, name: str) -> Source:
+def _source(run: Run, truth: GroundTruth, name: str) -> Source:
     return Source(
         name=name,
         payments=int(np.isfinite(run.scores).sum()),
@@ -49,15 +53,15 @@ def _source(run: Run, truth: Truth, name: str) -> Source:
 
 
 def _detail(span: Span, progress: OnProgress) -> Detail:
-    from pehra.replay.grading import insight, losses  # SciPy is slow to import
+    from pehra.replay.grading import explanations, losses  # SciPy is slow to import
 
     progress("Solving for regret", 0)
     return Detail(
         calibration=losses.calibration(span),
         errors=losses.errors(span),
         regret=losses.regret(span),
-        boundary=insight.boundary(span),
-        lessons_split=moment_of(span.run, insight.turning_point(span)),
-        lessons=insight.lessons(span),
-        top_alerts=insight.top_alerts(span),
+        boundary=explanations.boundary(span),
+        lessons_split=moment_of(span.run, explanations.turning_point(span)),
+        lessons=explanations.lessons(span),
+        top_alerts=explanations.top_alerts(span),
     )

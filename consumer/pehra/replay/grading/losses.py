@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from pehra.compiled import Array
-from pehra.learning.hindsight import best_fixed
-from pehra.learning.rows import Blocks
+from pehra.model.hindsight import best_fixed
+from pehra.model.rows import Blocks
 from pehra.monitor.regret import PENALTY
 from pehra.replay.grading.findings import Band, Calibration, Errors, Regret
 from pehra.replay.grading.span import Span, ratios
-from pehra.replay.truth import UNGRADED
+from pehra.replay.ground_truth import UNGRADED
 
 _RECENT_PERIODS = 7
 _BLOCK_ROWS = 50_000

@@ -8,8 +8,8 @@ import numpy as np
 
 from pehra.compiled import Array
 from pehra.messages.internal import ALLOW
+from pehra.replay.ground_truth import UNGRADED
 from pehra.replay.run import Run
-from pehra.replay.truth import UNGRADED
 
 _LEARNING_SHARE = 0.25
 

@@ -8,10 +8,10 @@ from pehra.replay.feed import choose_feed
 from pehra.replay.files import labels_from_frame, payments_from_frame
 from pehra.replay.grading.findings import Findings
 from pehra.replay.grading.grade import grade
+from pehra.replay.ground_truth import find_ground_truth
 from pehra.replay.pipeline import Pipeline
 from pehra.replay.report.page import write_report
 from pehra.replay.run import OnProgress, run_backtest, unwatched
-from pehra.replay.truth import find_truth
 from pehra.settings import Settings
 
 
@@ -26,6 +26,6 @@ def report_on_frames(
     """Backtest frames that have the simulator's columns, and write the page to `path`."""
     feed = choose_feed(payments_from_frame(payments, settings), labels_from_frame(labels, settings))
     run = run_backtest(Pipeline(settings), feed, settings, keep_features=True, progress=progress)
-    findings = grade(run, find_truth(feed), name, progress=progress)
+    findings = grade(run, find_ground_truth(feed), name, progress=progress)
     write_report(findings, path)
     return findings

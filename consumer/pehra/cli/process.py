@@ -1,0 +1,76 @@
+"""The life of a `pehra score` or `pehra learn` process: start-up, running and a clean stop."""
+
+import gc
+import logging
+import os
+import signal
+import time
+from datetime import datetime
+from threading import Event, Thread
+
+from pehra.errors import PehraError
+from pehra.settings import Settings
+
+_GRACE_S = 8.0
+"""How long a stop may take. Docker kills after 10 s."""
+
+log = logging.getLogger(__name__)
+
+
+def run_service(name: str, settings: Settings, start: str | None) -> None:
+    stop, from_ms = _stop_on_signal(), _epoch_ms(start, settings) if start else None
+
+    from pehra.kafka.cluster import Cluster
+    from pehra.kafka.runner import Runner
+    from pehra.kafka.start import skip_history
+    from pehra.monitor.http import serving
+    from pehra.monitor.logs import start_logging
+    from pehra.monitor.monitor import Monitor
+    from pehra.replay.precompile import precompile
+    from pehra.service.learning import Learning
+    from pehra.service.scoring import Scoring
+
+    service, usual_port = (Scoring, 9464) if name == "score" else (Learning, 9465)
+    start_logging()
+    cluster, monitor = Cluster(settings), Monitor(settings)
+    cluster.prepare()
+    with serving(monitor, settings.metrics, usual_port):
+        precompile(settings, learning=service is Learning)
+        running = service(cluster, monitor)
+        if not settings.secret:
+            log.warning("No secret is set, so whoever reads Pehra's topics can test a guess at an address")
+        if from_ms is not None:
+            skip_history(cluster, name, running.jobs[0].source, from_ms)
+        # Each batch makes thousands of short-lived objects, and the collector would walk all of numba's.
+        gc.freeze()
+        gc.set_threshold(100_000)
+        Runner(running, stop).run()
+
+
+def _stop_on_signal() -> Event:
+    """Listens on a thread, because Python runs no handler while a call waits for a broker that is down."""
+    stop, (heard, told) = Event(), os.pipe()
+
+    def listen() -> None:
+        os.read(heard, 1)
+        stop.set()
+        time.sleep(_GRACE_S)
+        log.warning("Stopping now. The next start will redo what is not committed.")
+        os._exit(0)
+
+    os.set_blocking(told, False)
+    signal.set_wakeup_fd(told)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: None)
+    Thread(target=listen, name="signals", daemon=True).start()
+    return stop
+
+
+def _epoch_ms(text: str, settings: Settings) -> int:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise PehraError(
+            f"--from {text!r} is not a time. Write it like 2026-10-20 or 2026-10-20T09:00+05:30."
+        ) from None
+    return max(int(moment.replace(tzinfo=moment.tzinfo or settings.timezone).timestamp() * 1000), 0)

@@ -1,0 +1,15 @@
+"""`pehra score`."""
+
+from pehra.cli.options import Bootstrap, Config, From, MetricsPort, Prefix, kafka_settings
+from pehra.cli.process import run_service
+
+
+def score(
+    config: Config = None,
+    bootstrap: Bootstrap = None,
+    prefix: Prefix = None,
+    metrics_port: MetricsPort = None,
+    start: From = None,
+) -> None:
+    """Score payments. Start more of these to scale out."""
+    run_service("score", kafka_settings(config, bootstrap, prefix, metrics={"port": metrics_port}), start)

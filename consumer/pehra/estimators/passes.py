@@ -1,0 +1,136 @@
+"""Passes of the update rule over dense rows. The last weight is the intercept."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pehra.compiled import Array, kernel
+from pehra.model.losses import SQUARED_ERROR, greatest_curvature, slope
+from pehra.model.sgd import ADAPTIVE, INVERSE_SQRT, Rule, Weights, descend, forget
+
+_SAFE_SHARE = 0.1
+"""The share of an example's error that an automatic step may remove, for each unit of sample weight."""
+_SAFE_WEIGHT = 5
+"""Once a heavier example is seen, all steps shrink alike, so that the weights keep their proportions."""
+_STANDARD_TARGET = 4
+"""About the largest of some thousands of standardised targets."""
+
+
+class Method(NamedTuple):
+    loss: int
+    rule: Rule
+    automatic: bool
+    """Whether to suit the rule's rate to the data."""
+
+
+class TrainingSet(NamedTuple):
+    x: Array
+    y: Array
+    weight: Array
+
+
+class PassState(NamedTuple):
+    """What a model remembers of its past, besides the weights."""
+
+    steps: int = 0
+    largest_weight: float = 0.0
+    largest_target: float = 0.0
+    largest_margin: float = 0.0
+
+
+@kernel
+def learn_each(
+    weights: Weights, method: Method, past: PassState, examples: TrainingSet, order: Array, keep: float
+) -> PassState:
+    """Take a step for each row that `order` lists, first fading the past to the share `keep`."""
+    x, y, weight = examples
+    t, heaviest, largest_target, largest_margin = past
+    row, w = np.ones(len(weights.value)), weights.value
+    for i in order:
+        if weight[i] == 0:
+            continue
+        t, heaviest, largest_target = t + 1, max(heaviest, weight[i]), max(largest_target, abs(y[i]))
+        for k in range(x.shape[1]):
+            row[k] = x[i, k]
+        rule = method.rule
+        if method.automatic:
+            divisor = max(1, heaviest / _SAFE_WEIGHT)
+            rule = _suited(method, t, _dot(row, row), _SAFE_SHARE, divisor, largest_target)
+        margin = _dot(row, w)
+        largest_margin = max(largest_margin, abs(margin))
+        if keep < 1:
+            forget(weights, keep, keep)
+        descend(weights, rule, t, None, row, weight[i] * slope(method.loss, margin, y[i]))
+    return PassState(t, heaviest, largest_target, max(largest_margin, abs(_dot(row, w))))
+
+
+@kernel
+def serve_and_learn(
+    weights: Weights, method: Method, past: PassState, examples: TrainingSet, keep: float, delay: int
+) -> tuple[PassState, Array]:
+    """Learn every row in order, and return each margin as it stood `delay` rows before its turn."""
+    w, rows = weights.value, len(examples.y)
+    order, served = np.arange(rows), np.empty(rows)
+    for i in range(rows + delay):
+        if i < rows:
+            served[i] = _dot(examples.x[i], w) + w[-1]
+        if i >= delay:
+            past = learn_each(weights, method, past, examples, order[i - delay : i - delay + 1], keep)
+    return past, served
+
+
+@kernel
+def learn_all(
+    weights: Weights, method: Method, past: PassState, examples: TrainingSet, epochs: int
+) -> PassState:
+    """Take `epochs` steps along the mean gradient. The sample weights must average 1."""
+    x, y, weight = examples
+    w, mean_square, largest_target = weights.value, 1.0, np.abs(y).max() * 1.0
+    for i in range(len(y)):
+        mean_square += weight[i] * _dot(x[i], x[i]) / len(y)
+    for t in range(past.steps + 1, past.steps + epochs + 1):
+        gradient = np.zeros(len(w))
+        for i in range(len(y)):
+            residual = weight[i] * slope(method.loss, _dot(x[i], w) + w[-1], y[i])
+            for k in range(x.shape[1]):
+                gradient[k] += residual * x[i, k]
+            gradient[-1] += residual
+        rule = _suited(method, t, mean_square, 1.0, 1.0, largest_target) if method.automatic else method.rule
+        descend(weights, rule, t, None, gradient, 1 / len(y))
+    largest_margin = max([abs(_dot(row, w) + w[-1]) for row in x])
+    return PassState(past.steps + epochs, past.largest_weight, largest_target, largest_margin)
+
+
+@kernel
+def _suited(
+    method: Method, t: int, square: float, share: float, divisor: float, largest_target: float
+) -> Rule:
+    """Cap the rate, so that a step on inputs of this squared length removes at most `share` of the error.
+
+    AdaGrad's steps do not grow with the error, so its rate grows with the targets instead.
+    """
+    steps, rate, l1, l2, damping = method.rule
+    if steps == ADAPTIVE:
+        rate *= largest_target / _STANDARD_TARGET if method.loss == SQUARED_ERROR else 1
+    else:
+        cap = share / (greatest_curvature(method.loss) * square + l2)
+        rate = min(rate, cap * math.sqrt(t) if steps == INVERSE_SQRT else cap) / divisor
+    return Rule(steps, rate, l1, l2, damping)
+
+
+@kernel
+def _dot(x: Array, w: Array) -> float:
+    """Keep four sums, which the processor adds side by side. On short rows this beats `np.dot`."""
+    a = b = c = d = 0.0
+    for quad in range(len(x) // 4):
+        k = 4 * quad
+        a, b, c, d = (
+            a + x[k] * w[k],
+            b + x[k + 1] * w[k + 1],
+            c + x[k + 2] * w[k + 2],
+            d + x[k + 3] * w[k + 3],
+        )
+    for k in range(len(x) // 4 * 4, len(x)):
+        a += x[k] * w[k]
+    return (a + b) + (c + d)

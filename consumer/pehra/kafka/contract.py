@@ -1,0 +1,58 @@
+"""What the runner needs of the service that it drives, and of whoever watches it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+from confluent_kafka import Message
+
+from pehra.kafka.cluster import Cluster
+from pehra.kafka.reader import Reader
+from pehra.kafka.task import Job
+from pehra.stages.fold import Outcome, Stage
+from pehra.storage.state_dir import StateDir
+
+
+class Pace(NamedTuple):
+    turn_ms: int
+    """How long a turn gathers decoding. Longer turns cost less for each payment, and make it wait longer."""
+    marks_ms: int = 1000
+    chores_ms: int = 1000
+
+
+class Observer(Protocol):
+    """Counts and logs what the runner reports."""
+
+    def committed(self, stage: str, messages: Sequence[Any], outcome: Outcome, now_ms: int) -> None: ...
+
+    def status(self, stage: str, partition: int, status: Mapping[str, float]) -> None: ...
+
+    def released(self, stage: str, partition: int) -> None: ...
+
+    def beat(self, service: str, ready: bool) -> None: ...
+
+    def transaction(self, outcome: str) -> None: ...
+
+    def lost(self, topic: str, partition: int, wanted: int, first: int) -> None: ...
+
+    def replaced(self, topic: str, partition: int) -> None: ...
+
+
+class Runnable(Protocol):
+    """A set of jobs that one consumer group shares."""
+
+    name: ClassVar[str]
+    cluster: Cluster
+    state_dir: StateDir
+    pace: Pace
+    jobs: list[Job]
+
+    @property
+    def monitor(self) -> Observer: ...
+
+    def catch_up(self, reader: Reader) -> None: ...
+
+    def listen(self, batch: Sequence[Message]) -> None: ...
+
+    def chores(self) -> None: ...
+
+    def show(self, stage: Stage[Any]) -> None: ...

@@ -1,0 +1,1 @@
+"""What a label or its silence means: the label rule, the guard and the watermark."""

@@ -1,1 +1,0 @@
-"""Online learning, with no knowledge of payments."""

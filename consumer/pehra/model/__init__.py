@@ -1,0 +1,1 @@
+"""The basis, the update rule, drift, versions and the model file."""

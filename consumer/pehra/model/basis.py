@@ -1,0 +1,179 @@
+"""The basis spreads each feature over a few weights, which lets a linear model draw curves.
+
+A number lights the two knots of a curve that lie on either side of it. A category, or several features
+together, light one cell of a grid. A missing value lights nothing. Every input is between 0 and 1.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pehra.compiled import Array, Record, kernel
+from pehra.features import scales
+from pehra.features.catalogue import GRIDS, Seen, features_for
+from pehra.features.scales import HIGHEST, LOWEST, MISSING
+from pehra.model.sgd import margin_of
+from pehra.settings.input import Signals
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+BIAS = 0
+"""The index of the intercept."""
+
+_MOST_AXES = 5
+TERM = np.dtype(
+    [
+        ("start", "<i4"),  # the index of its first weight
+        ("axes", "<i4"),  # how many features it reads
+        ("curve", "<i4"),
+        ("feature", "<i4", _MOST_AXES),
+        ("bands", "<i4", _MOST_AXES),  # for a curve, knots
+        ("category", "<i4", _MOST_AXES),
+    ]
+)
+
+
+class Basis:
+    def __init__(self, signals: Signals) -> None:
+        self.features = features_for(signals)
+        self.names = tuple(feature.name for feature in self.features)
+        self._scales = np.array([tuple(feature.scale) for feature in self.features], scales.SCALE)
+        cuts = [{feature.name: knots} for feature in self.features for knots in feature.knots] + GRIDS
+        self.layout = {"bias": 1}
+        """The name of each run of weights, and its length."""
+        self.terms = np.zeros(len(cuts), TERM)
+        self._reads = np.zeros((len(cuts), len(self.names)))
+        """Each feature's share in each term."""
+        for term, reads, cut in zip(self.terms, self._reads, cuts, strict=True):
+            features, axes = [self.names.index(name) for name in cut], len(cut)
+            term["start"], term["axes"] = sum(self.layout.values()), axes
+            term["feature"][:axes], term["bands"][:axes] = features, list(cut.values())
+            term["category"][:axes] = self._scales["shape"][features] == scales.CATEGORY
+            term["curve"] = axes == 1 and not term["category"][0]
+            reads[features] = 1 / axes
+            self.layout[" by ".join(f"{name}/{n}" for name, n in cut.items())] = math.prod(cut.values())
+        self.size = sum(self.layout.values())
+
+    def measure(self, seen: Seen) -> tuple[Array, Array]:
+        """The features' values, a row for each feature, and their codes, a row for each payment."""
+        values = np.empty((len(self.features), len(seen.payment)))
+        for row, feature in zip(values, self.features, strict=True):
+            row[:] = feature.compute(seen)
+        return values, scales.encode(values, self._scales)
+
+    def margins(self, weights: Array, codes: Array) -> Array:
+        return _margins(self.terms, weights, codes)
+
+    def shares(self, weights: Array, codes: Array) -> Array:
+        """Each feature's part of each margin. With the bias they add up to it. Grids split evenly."""
+        return _shares(self.terms, weights, codes)
+
+    def mean_shares(self, weights: Array, exposure: Array) -> Array:
+        """Each feature's part of the margin, on average over payments whose mean inputs are `exposure`."""
+        shares: Array = np.add.reduceat(weights * exposure, self.terms["start"]) @ self._reads
+        return shares
+
+    def matrix(self, codes: Array) -> "csr_array":
+        """The inputs to the weights, a row for each payment."""
+        from scipy.sparse import csr_array
+
+        return csr_array(_rows(self.terms, codes), shape=(len(codes), self.size))
+
+    def weights_of(self, names: Sequence[str]) -> Array:
+        """Which weights read any of the named features."""
+        reading = self._reads[:, [self.names.index(name) for name in names]].any(axis=1)
+        return np.repeat(np.append(False, reading), list(self.layout.values()))
+
+    def adopt_weights(self, layout: Mapping[str, int], values: Array) -> Array:
+        """Weights that were laid out for other features. Runs are matched by name; new ones are zero."""
+        if list(layout.items()) == list(self.layout.items()):
+            return values.astype(np.float64)
+        runs = dict(zip(layout.items(), np.split(values, np.cumsum(list(layout.values()))), strict=False))
+        return np.concatenate([runs.get(run, np.zeros(run[1])) for run in self.layout.items()], dtype=float)
+
+    def adopt_codes(self, names: Sequence[str], codes: Array) -> Array:
+        """Codes that were stored for other features. Columns are matched by name; new ones are missing."""
+        if names == self.names:
+            return codes
+        padded = np.column_stack([codes, np.full(len(codes), MISSING, np.uint16)])
+        return padded.take([names.index(name) if name in names else -1 for name in self.names], axis=1)
+
+
+@kernel
+def scratch(terms: Array) -> tuple[Array, Array]:
+    """Room for one payment's inputs."""
+    return np.empty(1 + 2 * len(terms), np.uint32), np.empty(1 + 2 * len(terms))
+
+
+@kernel
+def expand(terms: Array, codes: Array, index: Array, value: Array) -> int:
+    """Write one payment's non-zero inputs into `index` and `value`. Returns how many there are."""
+    index[0], value[0] = BIAS, 1.0
+    count = 1
+    for term in terms:
+        if codes[term.feature[0]] == MISSING:
+            continue
+        if term.curve:
+            place = (codes[term.feature[0]] - LOWEST) * (term.bands[0] - 1) * (1 / (HIGHEST - LOWEST))
+            knot = min(int(place), term.bands[0] - 2)
+            index[count], value[count] = term.start + knot, 1 - (place - knot)
+            index[count + 1], value[count + 1] = term.start + knot + 1, place - knot
+            count += 2
+        else:
+            cell = _cell(term, codes)
+            index[count], value[count] = term.start + cell, 1.0
+            count += cell >= 0
+    return count
+
+
+@kernel
+def _cell(term: Record, codes: Array) -> int:
+    """The payment's cell in a grid, or -1 if it lacks one of the features."""
+    cell = 0
+    for axis in range(term.axes):
+        code, bands = codes[term.feature[axis]] - LOWEST, term.bands[axis]
+        if code < 0:
+            return -1
+        band = (code if code < bands else code % bands) if term.category[axis] else code * bands >> 16
+        cell = cell * bands + band
+    return cell
+
+
+@kernel
+def _margins(terms: Array, weights: Array, codes: Array) -> Array:
+    index, value = scratch(terms)
+    margins = np.empty(len(codes))
+    for i in range(len(codes)):
+        count = expand(terms, codes[i], index, value)
+        margins[i] = margin_of(weights, index[:count], value[:count])
+    return margins
+
+
+@kernel
+def _shares(terms: Array, weights: Array, codes: Array) -> Array:
+    index, value = scratch(terms)
+    shares = np.zeros(codes.shape)
+    for i in range(len(codes)):
+        for t in range(len(terms)):
+            count = expand(terms[t : t + 1], codes[i], index, value)
+            part = margin_of(weights, index[1:count], value[1:count]) / terms[t].axes
+            for axis in range(terms[t].axes):
+                shares[i, terms[t].feature[axis]] += part
+    return shares
+
+
+@kernel
+def _rows(terms: Array, codes: Array) -> tuple[Array, Array, Array]:
+    index, value = scratch(terms)
+    starts = np.zeros(len(codes) + 1, np.int32)
+    for i in range(len(codes)):
+        starts[i + 1] = starts[i] + expand(terms, codes[i], index, value)
+    indices, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
+    for i in range(len(codes)):
+        count = expand(terms, codes[i], index, value)
+        for k in range(count):
+            indices[starts[i] + k], values[starts[i] + k] = index[k], value[k]
+    return values, indices, starts

@@ -1,0 +1,101 @@
+"""A model as a file: a signature line, a checksum, then one `wire` message. Reading it runs no code."""
+
+import tempfile
+from pathlib import Path
+
+from msgspec import Struct, field
+from xxhash import xxh3_64, xxh3_128_digest
+
+from pehra.compiled import Array
+from pehra.errors import FormatError, PehraError
+from pehra.messages import wire
+from pehra.messages.hashing import Hasher
+from pehra.messages.internal import Waiting
+from pehra.model.versions import Snapshot
+from pehra.settings import Settings
+
+_SIGNATURE = b"Pehra model\n"
+_CHECKSUM_BYTES = 16
+
+
+class WarmStartState(Struct, frozen=True):
+    """What a replay knows besides its model."""
+
+    profiles: list[Array]
+    """In pages, because one array in a message stops at 4 GiB."""
+    budget: Array
+    waiting: list[Waiting]
+    until_ms: int
+    """How far the history goes, but for closing leaps in time, which may be wrong dates."""
+
+    @property
+    def payers(self) -> int:
+        return sum(map(len, self.profiles))
+
+    @property
+    def digest(self) -> bytes:
+        """Tells one history from another."""
+        hasher = xxh3_64()
+        for rows in (*self.profiles, *(block.rows for block in self.waiting)):
+            hasher.update(rows.tobytes())
+        return hasher.digest()
+
+
+class ModelFile(Struct, frozen=True, tag="model file"):
+    fingerprint: str
+    """Of the secret. Under another, no payer would find its profile or its reputation."""
+    timezone: str
+    snapshot: Snapshot
+    warm_start: WarmStartState | None = field(name="past")
+    """Only a replay saves this."""
+
+    @classmethod
+    def of(
+        cls, settings: Settings, snapshot: Snapshot, warm_start: WarmStartState | None = None
+    ) -> "ModelFile":
+        return cls(Hasher(settings.secret).fingerprint, str(settings.timezone), snapshot, warm_start)
+
+    def check_fits(self, settings: Settings) -> None:
+        if self.fingerprint != Hasher(settings.secret).fingerprint:
+            raise PehraError(
+                "The model was made under another secret, so it would know no payer or payee here. "
+                "Make it again with this deployment's setting `secret`."
+            )
+        if self.timezone != str(settings.timezone):
+            raise PehraError(
+                f"The model counts hours in {self.timezone}, and this deployment in {settings.timezone}. "
+                "Make it again with this deployment's setting `timezone`."
+            )
+
+
+def write_model(path: Path, model: ModelFile) -> None:
+    """A write that fails leaves an earlier file as it was. Only its owner can read the new one."""
+    body = wire.encode(model)
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".pehra-") as folder:
+            draft = Path(folder) / "model"
+            draft.touch(0o600)
+            with draft.open("wb") as file:
+                file.writelines([_SIGNATURE, xxh3_128_digest(body), body])
+            draft.replace(path)
+    except OSError as error:
+        raise PehraError(f"Cannot write the model to {path}: {error.strerror}.") from None
+
+
+def read_model(path: Path) -> ModelFile:
+    try:
+        with path.open("rb") as file:
+            if file.read(len(_SIGNATURE)) != _SIGNATURE:
+                raise FormatError(
+                    f"{path} is not a Pehra model. `pehra model export` and `replay --save-model` write one."
+                )
+            checksum, body = file.read(_CHECKSUM_BYTES), file.read()
+    except OSError as error:
+        raise PehraError(f"Cannot read the model {path}: {error.strerror}.") from None
+    if checksum != xxh3_128_digest(body):
+        raise FormatError(f"{path} is damaged or cut short: its checksum is wrong. Copy or export it again.")
+    try:
+        model: ModelFile = wire.decode(body, ModelFile)
+    except FormatError as error:
+        raise FormatError(f"Cannot read the model {path}. {error}") from None
+    return model

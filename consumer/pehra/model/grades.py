@@ -1,0 +1,73 @@
+"""How the scores that were served fared, once their payments' verdicts came."""
+
+import math
+
+import numpy as np
+from msgspec import Struct, field
+
+from pehra.compiled import Array, kernel
+from pehra.features.local_time import local_hours
+from pehra.messages.clock import Clock
+from pehra.messages.internal import ALLOW
+from pehra.model.learner import counted
+from pehra.model.sgd import sigmoid
+from pehra.settings import Settings
+from pehra.units import HOUR_MS
+
+HALF_LIFE_HOURS = 24
+SCORE_BANDS = (0.001, 0.01, 0.1, 0.5, 0.9, 1.0)
+"""The upper end of each band of scores."""
+
+SUMS = np.dtype(
+    [
+        (name, "<f8")
+        for name in (
+            "payments",
+            "frauds",
+            "scores",
+            "log_loss",
+            "errors",  # of calling a payment fraud when its score is above a half
+            "alerts",
+            "caught",
+            "rupees_caught",
+            "rupees_missed",
+        )
+    ]
+)
+
+
+class Grades(Struct, tag="grades"):
+    rolling: Array = field(default_factory=lambda: np.zeros((24, len(SCORE_BANDS)), SUMS))
+    """Decayed sums, by the payment's hour of day and its band of score."""
+    total: Array = field(default_factory=lambda: np.zeros(1, SUMS))
+    clock: Clock = field(default_factory=Clock)
+
+    def add(self, examples: Array, settings: Settings) -> None:
+        hours = local_hours(examples["payment"]["time_ms"], settings.timezone)
+        elapsed = np.diff(np.append(self.clock.now_ms // HOUR_MS, self.clock.hours_at(examples)))
+        _add(self.rolling, self.rolling.view(np.float64), self.total, examples, hours, elapsed)
+
+
+@kernel
+def _add(rolling: Array, numbers: Array, total: Array, examples: Array, hours: Array, elapsed: Array) -> None:
+    for i, example in enumerate(examples):
+        payment = example.payment
+        if not example.updates_weights:
+            continue
+        if elapsed[i] > 0:
+            numbers[:] *= 0.5 ** (min(elapsed[i], 24) / HALF_LIFE_HOURS)
+        payments, frauds = counted(example)
+        score, flagged, band = sigmoid(float(payment.margin)), payment.action != ALLOW, 0
+        while score > SCORE_BANDS[band]:
+            band += 1
+        log_loss = payments * math.log1p(math.exp(float(payment.margin))) - frauds * payment.margin
+        for sums in (rolling[int(hours[i]), band], total[0]):
+            sums.payments += payments
+            sums.frauds += frauds
+            sums.scores += payments * score
+            sums.log_loss += log_loss
+            sums.errors += payments - frauds if score > 0.5 else frauds
+            sums.alerts += payments * flagged
+            sums.caught += frauds * flagged
+            sums.rupees_caught += frauds * flagged * payment.amount_paise / 100
+            sums.rupees_missed += frauds * (not flagged) * payment.amount_paise / 100

@@ -1,0 +1,78 @@
+"""What the weights say, in plain words."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pehra.compiled import Array, Record
+from pehra.features.catalogue import Feature
+from pehra.features.scales import ANY_SIZE, CATEGORY, HIGHEST, LOWEST
+from pehra.model.basis import BIAS, Basis
+from pehra.model.learner import LearnerState
+
+_ENOUGH_PAYMENTS = 5
+_NAMED_BUCKETS = 64
+"""In a category with more buckets than this, many values share each one, and none can be named."""
+
+
+class Lesson(NamedTuple):
+    words: str
+    odds: float
+    """The factor on the odds of fraud, against a typical payment, with all else the same."""
+    share: float
+    """Of recent payments, how many were like this."""
+
+
+def lessons(basis: Basis, state: LearnerState) -> list[Lesson]:
+    """The riskiest and the safest case that each feature and each grid has met, riskiest first."""
+    weights = basis.adopt_weights(state.layout, state.weights)
+    met = basis.adopt_weights(state.layout, state.exposure)
+    shares = met / max(met[BIAS], 1)
+    found = set()
+    for terms in _by_subject(basis):
+        # A coarser curve has knots where no payment lies, and its weights there say nothing by themselves.
+        finest, own = terms[-1], np.zeros(basis.size)
+        for term in terms:
+            own[_run(term)] = weights[_run(term)]
+        margins = own[_run(finest)] if finest["axes"] > 1 else basis.margins(own, _probes(basis, finest))
+        lifts, places = margins - own @ shares, (met[_run(finest)] >= _ENOUGH_PAYMENTS).nonzero()[0]
+        for place in (places[lifts[places].argmax()], places[lifts[places].argmin()]) if len(places) else ():
+            share = float(shares[finest["start"] + place])
+            found.add(Lesson(_words(basis, finest, int(place)), math.exp(min(lifts[place], 30)), share))
+    return sorted(found, key=lambda lesson: (-lesson.odds, lesson.words))
+
+
+def _by_subject(basis: Basis) -> Iterator[list[Record]]:
+    """The terms of one feature, coarsest first, or the one term of a grid."""
+    subjects: dict[tuple[int, ...], list[Record]] = {}
+    for term in basis.terms:
+        subjects.setdefault(tuple(term["feature"][: term["axes"]]), []).append(term)
+    yield from subjects.values()
+
+
+def _run(term: Record) -> slice:
+    return slice(term["start"], term["start"] + term["bands"][: term["axes"]].prod())
+
+
+def _probes(basis: Basis, term: Record) -> Array:
+    """For each of the term's weights, a payment that lights it and has no other feature."""
+    size = term["bands"][0]
+    codes = np.zeros((size, len(basis.names)), np.uint16)
+    codes[:, term["feature"][0]] = np.linspace(LOWEST, HIGHEST if term["curve"] else size, size).round()
+    return codes
+
+
+def _words(basis: Basis, term: Record, place: int) -> str:
+    bands = term["bands"][: term["axes"]].tolist()
+    axes = zip(term["feature"], np.unravel_index(place, bands), bands, strict=False)
+    return ", ".join(_at(basis.features[feature], int(band), count) for feature, band, count in axes)
+
+
+def _at(feature: Feature, place: int, places: int) -> str:
+    if feature.scale.shape != CATEGORY:
+        value = feature.scale.value_at(place / (places - 1))
+        # A signal's knots are 2% apart, so a third digit would be false.
+        return feature.say(float(f"{value:.2g}") if feature.scale.shape == ANY_SIZE else value)
+    return feature.say(place + LOWEST) if places <= _NAMED_BUCKETS else f"one of the values of {feature.name}"

@@ -1,0 +1,33 @@
+"""A few made-up payments through every stage, so that no real one waits for the compiler."""
+
+import numpy as np
+
+from pehra.messages.events import FRAUD, LABEL, PAYMENT, Labels, Payments
+from pehra.model.adwin import ADWIN
+from pehra.monitor.regret import Comparator, Evidence
+from pehra.replay.pipeline import Pipeline
+from pehra.settings import Settings
+from pehra.stages.fold import Turn
+from pehra.units import DAY_MS, HOUR_MS
+
+
+def precompile(settings: Settings, learning: bool) -> None:
+    """Also finds the settings that only a stage can check."""
+    pipeline = Pipeline(settings)
+    pipeline.serving_state.warm = True
+    count = 2048  # enough to make the tables grow
+    rows = np.zeros(count, PAYMENT)
+    rows["id"] = np.random.default_rng(0).integers(1, 2**63, (count, 2))
+    rows["payer"] = rows["payee"] = rows["id"][:, 0]
+    rows["time_ms"] = DAY_MS + np.arange(count) * HOUR_MS
+    _, [scored] = pipeline.score(Payments(rows, [""] * count, {}))
+    pipeline.basis.shares(pipeline.serving_state.weights, scored.codes[:1])
+    pipeline.scorer.save(Turn(DAY_MS, offset=1))
+    if learning:
+        labels = np.zeros(1, LABEL)
+        labels["id"], labels["verdict"] = rows["id"][0], FRAUD
+        ADWIN().update(0)
+        evidence = Evidence(pipeline.basis)
+        for examples in pipeline.learn(Labels(labels), int(rows["time_ms"][-1])):
+            evidence.add(examples)
+        Comparator(pipeline.basis).losses(evidence.spans()["total"])

@@ -1,0 +1,57 @@
+"""What the scoring and the learning service have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
+
+from confluent_kafka import Message
+
+from pehra.kafka.cluster import Cluster
+from pehra.kafka.contract import Pace
+from pehra.kafka.reader import Reader
+from pehra.kafka.task import Job
+from pehra.messages import wire
+from pehra.messages.incoming import Parser
+from pehra.model.basis import Basis
+from pehra.monitor.monitor import Monitor
+from pehra.service import manifest
+from pehra.stages.fold import Stage, Stream
+from pehra.storage.state_dir import StateDir
+
+
+class Service(ABC):
+    name: ClassVar[str]
+    broadcast: ClassVar[Stream]
+    """A topic that every process of the service reads whole."""
+    pace: Pace
+    jobs: list[Job]
+
+    def __init__(self, cluster: Cluster, monitor: Monitor) -> None:
+        self.cluster, self.monitor, self.settings = cluster, monitor, cluster.settings
+        self.state_dir = StateDir(self.settings.state_dir, cluster.group(self.name))
+        self.basis = Basis(self.settings.signals)
+        self._parser, self._partitions = Parser(self.settings), self.settings.kafka.partitions
+        self._manifest = manifest.agree(cluster)  # last, so that a start that fails fixes no setting for good
+
+    def catch_up(self, reader: Reader) -> None:
+        """Read the broadcast up to now, without waiting for a writer that died in a transaction."""
+        topic = self.cluster.name(self.broadcast)
+        end = reader.committed_end(topic, 0)
+        for batch in reader.read(topic, stop=end):
+            self.listen(batch)
+        reader.follow(topic, end)
+
+    @abstractmethod
+    def listen(self, batch: Sequence[Message]) -> None: ...
+
+    @abstractmethod
+    def chores(self) -> None:
+        """Runs about once a second, before a commit."""
+
+    def show(self, stage: Stage[Any]) -> None:  # noqa: B027
+        """A chance to show the monitor more of a stage than its status."""
+
+    def _saved(self, stream: Stream, expected: Any, reader: Reader, partition: int) -> Iterator[Any]:
+        values = reader.latest(self.cluster.name(stream), partition)
+        while values:
+            yield wire.decode(values.popitem()[1], expected)

@@ -1,0 +1,84 @@
+"""The operator's commands: sending each one, and waiting until it has taken effect."""
+
+import time
+from collections.abc import Callable, Iterable
+
+from confluent_kafka import KafkaException
+
+from pehra.errors import PehraError
+from pehra.kafka.clients import REQUEST_TIMEOUT_S, connect, refuse_if_denied
+from pehra.kafka.cluster import Cluster
+from pehra.kafka.publish import publish
+from pehra.messages.internal import Blocking, Suspects
+from pehra.model.versions import Snapshot, split
+from pehra.service.stored import Checkpoints
+from pehra.settings import Settings
+from pehra.stages.commands import Pause
+from pehra.stages.fold import Send, Stream
+
+_PATIENCE_S = 60.0
+_LOOK_EVERY_S = 0.1
+
+
+class Control:
+    """A command returns False if it is queued: no learner runs, and the next one to start obeys it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.cluster, self._admin = Cluster(settings), connect(settings)
+        topic = self.cluster.name(Stream.CONTROL)
+        if topic not in self._admin.list_topics(timeout=REQUEST_TIMEOUT_S).topics:
+            raise PehraError(f"Pehra has never run here: there is no topic {topic}. Check --prefix.")
+
+    def running(self, service: str) -> bool:
+        [group] = self._admin.describe_consumer_groups(
+            [self.cluster.group(service)], request_timeout=REQUEST_TIMEOUT_S
+        ).values()
+        try:
+            return bool(group.result().members)
+        except KafkaException as failure:
+            refuse_if_denied(failure.args[0], "Describe its consumer groups")
+            raise
+
+    def pause(self, on: bool) -> bool:
+        return self._order([Send(Stream.CONTROL, Pause(on), key="pause")])
+
+    def adopt(self, snapshot: Snapshot, origin: str) -> bool:
+        return self._order(Send(Stream.CONTROL, p, key=f"adopt/{p.index}") for p in split(snapshot, origin))
+
+    def decide_on_suspects(self, release: bool) -> bool:
+        """TRAIN passes the decision on through the ledger, so every JOIN must get that far too."""
+        if not self._order([Send(Stream.CONTROL, Suspects(release), key="suspects")]):
+            return False
+        ledger = self.cluster.topics[Stream.LEDGER]
+        with self.cluster.reader("learn") as reader:
+            ends = [reader.bounds(ledger.name, partition)[1] for partition in range(ledger.partitions)]
+
+        def passed(checkpoints: Checkpoints) -> bool:
+            joins = (checkpoints.of(Stream.LEDGER, partition) for partition in range(len(ends)))
+            return all(join and join.offset >= end for join, end in zip(joins, ends, strict=True))
+
+        return self._await(passed)
+
+    def switch_blocking(self, on: bool) -> None:
+        """Returns once scorers can read it: a dead learner's open transaction hides it until that ends."""
+        offset = publish(self.cluster, [Send(Stream.MODEL, Blocking(on), key="blocking")])
+        with self.cluster.reader("score") as reader:
+            next(reader.read(self.cluster.name(Stream.MODEL), start=offset), None)
+
+    def _order(self, sends: Iterable[Send]) -> bool:
+        offset = publish(self.cluster, sends)
+        return self._await(lambda checkpoints: checkpoints.trainer.next_command > offset)
+
+    def _await(self, done: Callable[[Checkpoints], bool]) -> bool:
+        with self.cluster.reader("learn") as reader:
+            checkpoints, deadline_s = Checkpoints(self.cluster, reader), time.monotonic() + _PATIENCE_S
+            while not done(checkpoints):
+                if not self.running("learn"):
+                    return False
+                if time.monotonic() > deadline_s:
+                    raise PehraError(
+                        f"The command is queued, but the learner has not obeyed it in {_PATIENCE_S:g} s. "
+                        "It will once it has restored its state; see its log."
+                    )
+                checkpoints.refresh(_LOOK_EVERY_S)
+        return True

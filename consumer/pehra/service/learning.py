@@ -1,0 +1,101 @@
+"""The learning service: which stages it runs, and what it listens to besides."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from confluent_kafka import Message
+
+from pehra.errors import DamagedCache, FormatError, PehraError
+from pehra.kafka.cluster import Cluster
+from pehra.kafka.contract import Pace
+from pehra.kafka.reader import Reader
+from pehra.kafka.task import Job
+from pehra.messages import wire
+from pehra.messages.internal import Examples, Reputations
+from pehra.model.grades import Grades
+from pehra.model.learner import LearnerState
+from pehra.monitor.monitor import Monitor
+from pehra.service import decoding
+from pehra.service.base import Service
+from pehra.stages.commands import Inbox, Sent
+from pehra.stages.fold import Stage, Stream
+from pehra.stages.join import Entry, Join
+from pehra.stages.route import RouteLabels
+from pehra.stages.train import Train
+from pehra.storage.disk import DiskStore
+from pehra.storage.state_dir import MIN_FREE_BYTES
+
+
+class Learning(Service):
+    name, broadcast, pace = "learn", Stream.CONTROL, Pace(turn_ms=250)
+
+    def __init__(self, cluster: Cluster, monitor: Monitor) -> None:
+        super().__init__(cluster, monitor)
+        self._inbox = Inbox()
+        self.jobs = [  # in the order of restoring: JOIN can take hours
+            Job(
+                "labels",
+                Stream.LABELS,
+                decoding.incoming,
+                lambda p, _: RouteLabels(self._parser, self._partitions, p),
+                watches_end=True,
+            ),
+            Job(
+                "train",
+                Stream.EXAMPLES,
+                partial(decoding.internal, Examples),
+                self._train,
+                self._saved_trainer,
+                1,
+            ),
+            Job(
+                "join",
+                Stream.LEDGER,
+                partial(decoding.internal, Entry),
+                self._join,
+                partitions=self._partitions,
+                input_expires=True,
+            ),
+        ]
+
+    def listen(self, batch: Sequence[Message]) -> None:
+        for record in batch:
+            try:
+                self._inbox.receive(record.offset() or 0, wire.decode(record.value() or b"", Sent))
+            except FormatError as error:
+                self.monitor.refused("command", f"Ignoring a command. {error}")
+
+    def chores(self) -> None:
+        if self.state_dir.moved():
+            raise DamagedCache("The disk cache has been deleted; rebuilding it from the ledger.")
+        free_bytes = self.state_dir.free_bytes()
+        self.monitor.disk(self.state_dir.path, free_bytes)
+        if free_bytes < MIN_FREE_BYTES:
+            raise PehraError(
+                f"The disk that holds {self.state_dir.path} has under {MIN_FREE_BYTES >> 20} MiB free. "
+                "Nothing is lost: make room, or move state_dir, and start again."
+            )
+
+    def show(self, stage: Stage[Any]) -> None:
+        if isinstance(stage, Train):
+            self.monitor.graded(stage.grades)
+
+    def _train(self, partition: int, offset: int) -> Train:
+        return Train(self.settings, self.basis, self._inbox, self._partitions)
+
+    def _saved_trainer(self, reader: Reader, partition: int) -> Iterator[Any]:
+        yield from self._saved(Stream.TRAINER, LearnerState | Grades, reader, partition)
+        for batch in reader.read(self.cluster.name(Stream.MODEL)):
+            for update in decoding.model_updates(batch):
+                if isinstance(update, FormatError):
+                    raise update
+                if isinstance(update, Reputations):
+                    yield update
+
+    def _join(self, partition: int, offset: int) -> Join:
+        store = DiskStore(self.state_dir.path / f"ledger-{partition}", self._manifest.deployment)
+        join = Join(self.settings, self.basis, store)
+        if join.redo_from(b"") > offset:
+            raise store.discard("is ahead of Kafka")
+        return join

@@ -1,0 +1,87 @@
+"""The scoring service: which stages it runs, and what it listens to besides."""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from confluent_kafka import Message
+
+from pehra.decisions.lists import Lists
+from pehra.errors import FormatError, PehraError
+from pehra.kafka.cluster import Cluster
+from pehra.kafka.contract import Pace
+from pehra.kafka.task import Job
+from pehra.messages.events import Payments
+from pehra.messages.hashing import Hasher
+from pehra.monitor.monitor import Monitor
+from pehra.service import decoding
+from pehra.service.base import Service
+from pehra.stages.fold import Stream
+from pehra.stages.route import RoutePayments
+from pehra.stages.score import Saved, Score
+from pehra.stages.serving_state import ServingState
+
+log = logging.getLogger(__name__)
+
+
+class _Stamp(NamedTuple):
+    modified_ns: int
+    size: int
+    inode: int
+
+
+class Scoring(Service):
+    name, broadcast, pace = "score", Stream.MODEL, Pace(turn_ms=4)
+
+    def __init__(self, cluster: Cluster, monitor: Monitor) -> None:
+        super().__init__(cluster, monitor)
+        self.serving_state = ServingState(self.basis)
+        self._lists_stamp = self._stamp_of_lists()
+        self.serving_state.lists = Lists.read(self.settings.decisions.lists, Hasher(self.settings.secret))
+        self.jobs = [
+            Job(
+                "route",
+                Stream.TRANSACTIONS,
+                decoding.incoming,
+                lambda *_: RoutePayments(self._parser, self._partitions),
+            ),
+            Job(
+                "score",
+                Stream.PAYMENTS,
+                partial(decoding.internal, Payments),
+                lambda partition, _: Score(self.settings, self.serving_state, partition, self._partitions),
+                partial(self._saved, Stream.PROFILES, Saved),
+                self._partitions,
+            ),
+        ]
+
+    def listen(self, batch: Sequence[Message]) -> None:
+        for update in decoding.model_updates(batch):
+            if isinstance(update, FormatError):
+                self.monitor.refused("model", f"Still serving model {self.serving_state.version}. {update}")
+            else:
+                self.serving_state.update(update)
+
+    def chores(self) -> None:
+        self.monitor.serving(self.serving_state, self.settings.blocking.enabled)
+        if (stamp := self._stamp_of_lists()) != self._lists_stamp:
+            self._lists_stamp = stamp
+            try:
+                if stamp and not stamp.size:
+                    raise PehraError(
+                        "The file is empty, as if half written. To clear them, write just [deny]."
+                    )
+                self.serving_state.lists = Lists.read(
+                    self.settings.decisions.lists, Hasher(self.settings.secret)
+                )
+                log.info("Reloaded the allow and deny lists: %d addresses", len(self.serving_state.lists))
+            except PehraError as error:
+                self.monitor.refused("lists", f"Keeping the previous lists. {error}")
+
+    def _stamp_of_lists(self) -> _Stamp | None:
+        try:
+            stat = self.settings.decisions.lists.stat() if self.settings.decisions.lists else None
+        except OSError:
+            return None
+        return stat and _Stamp(stat.st_mtime_ns, stat.st_size, stat.st_ino)

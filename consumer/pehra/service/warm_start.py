@@ -1,0 +1,73 @@
+"""Importing a model. Where a stage has never run, its saved state is written for it."""
+
+import time
+from typing import NamedTuple
+
+from pehra.errors import PehraError
+from pehra.kafka.cluster import Cluster
+from pehra.kafka.publish import publish
+from pehra.kafka.task import Checkpoint, checkpoint_key
+from pehra.model.basis import Basis
+from pehra.model.file import ModelFile, WarmStartState
+from pehra.service import manifest, stored
+from pehra.service.control import Control
+from pehra.settings import Settings
+from pehra.stages.commands import Adopt
+from pehra.stages.fold import Send, Stream, Turn
+from pehra.stages.train import Train, TrainCheckpoint
+from pehra.stages.warm_start_state import deal
+
+
+class Imported(NamedTuple):
+    served: bool
+    """False if the model waits for a learner."""
+    profiles: bool
+
+
+def import_model(settings: Settings, model: ModelFile, origin: str) -> Imported:
+    model.check_fits(settings)
+    cluster = Cluster(settings)
+    cluster.prepare()
+    manifest.agree(cluster)
+    control = Control(settings)
+    with cluster.reader("learn") as reader:
+        checkpoints = stored.Checkpoints(cluster, reader)
+    scored = control.running("score") or checkpoints.any_of(Stream.PAYMENTS)
+    learnt = control.running("learn") or checkpoints.any_of(Stream.LEDGER)
+
+    history, now_ms = None if scored else model.warm_start, time.time_ns() // 1_000_000
+    if history:
+        _refuse_second_history(cluster, history)
+        publish(cluster, deal(history, settings.kafka.partitions, now_ms))
+    if not learnt:
+        command = Adopt(model.snapshot, origin)
+        publish(cluster, _as_trainer(cluster, checkpoints.trainer, command, Turn(now_ms)))
+    if (history and control.running("score")) or (not learnt and control.running("learn")):
+        raise PehraError(
+            "Pehra was started during the import, and may have read only a part of it. Import again for "
+            "the model; for payer profiles, import under another --prefix before anything starts."
+        )
+    return Imported(not learnt or control.adopt(model.snapshot, origin), history is not None)
+
+
+def _refuse_second_history(cluster: Cluster, history: WarmStartState) -> None:
+    """The ledger cannot give back the first one's last payments, and they would be learnt."""
+    if (earlier := stored.replayed(cluster)) and earlier.digest != history.digest:
+        raise PehraError(
+            "An earlier import loaded another history here, and the two would mix. "
+            f"{cluster.how_to_start_afresh} and import again."
+        )
+
+
+def _as_trainer(cluster: Cluster, state: TrainCheckpoint, command: Adopt, turn: Turn) -> list[Send]:
+    """What TRAIN would commit, were it running and given this command after those that are queued."""
+    settings, inbox = cluster.settings, stored.inbox(cluster, state)
+    train = Train(settings, Basis(settings.signals), inbox, settings.kafka.partitions)
+    train.state = state
+    if state.version:
+        earlier = stored.snapshot(cluster)
+        train.load(earlier.learner)
+        train.reputation.update(earlier.reputations)
+    sends = train.step([], turn).sends + train.obey(command, turn) + train.save(turn)
+    key = checkpoint_key(cluster, Stream.EXAMPLES, 0)
+    return [*sends, Send(Stream.CHECKPOINTS, Checkpoint(0, train.checkpoint()), key=key)]

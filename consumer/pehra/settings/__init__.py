@@ -1,0 +1,84 @@
+"""Every setting, validated once at start. Options beat the environment, which beats the TOML file."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from pydantic import SecretStr, ValidationError
+from pydantic_settings import BaseSettings, InitSettingsSource, SettingsConfigDict, SettingsError
+from pydantic_settings import EnvSettingsSource as Environment
+
+from pehra.errors import PehraError
+from pehra.settings.decisions import Blocking, Decisions
+from pehra.settings.environment import refuse_misspelt
+from pehra.settings.input import Input, Signals
+from pehra.settings.kafka import Kafka, Topics
+from pehra.settings.labels import Labels
+from pehra.settings.learning import Learning
+from pehra.settings.metrics import Metrics
+from pehra.settings.section import setting
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        frozen=True, extra="forbid", validate_default=True, env_prefix="PEHRA_", env_nested_delimiter="__"
+    )
+
+    timezone: ZoneInfo = setting("Asia/Kolkata", "The zone of payers' habits, and of times that name none.")
+    secret: SecretStr | None = setting(None, "Keys the hashes of addresses and devices.", min_length=1)
+    state_dir: Path = setting(".pehra", "Holds each process's identity and the disk cache.")
+    kafka: Kafka = Kafka()
+    topics: Topics = Topics()
+    input: Input = Input()
+    signals: Signals = Signals()
+    labels: Labels = Labels()
+    learning: Learning = Learning()
+    decisions: Decisions = Decisions()
+    blocking: Blocking = Blocking()
+    metrics: Metrics = Metrics()
+
+    @classmethod
+    def settings_customise_sources(cls, settings_cls: type[BaseSettings], *_: Any, **sources: Any) -> Any:
+        """`Settings(...)` holds just what it is given. Only `load_settings` reads the environment."""
+        given: InitSettingsSource = sources["init_settings"]
+        return (given,)
+
+
+def load_settings(file: Path | None = None, options: Mapping[str, Any] | None = None) -> Settings:
+    """Merge the file, the environment and command-line options, whose `None` means "not given"."""
+    refuse_misspelt(os.environ, Settings)
+    try:
+        written = tomllib.loads(file.read_text(encoding="utf-8-sig")) if file else {}
+        return Settings(**_merged(_merged(written, Environment(Settings)()), options or {}))
+    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise PehraError(f"Cannot read the settings file {file}: {error}") from None
+    except SettingsError as error:
+        raise PehraError(
+            f"Wrong setting in the environment: {error}. Name a section's setting as in "
+            'PEHRA_BLOCKING__ENABLED, and write a list as ["a","b"].'
+        ) from None
+    except ValidationError as error:
+        raise PehraError("Wrong setting: " + "; ".join(map(_complaint, error.errors()))) from None
+
+
+def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for name, value in over.items():
+        if isinstance(value, Mapping):
+            if isinstance(below := merged.get(name, {}), Mapping):
+                merged[name] = _merged(below, value)
+        elif value is not None:
+            merged[name] = value
+    return merged
+
+
+def _complaint(error: Mapping[str, Any]) -> str:
+    name = ".".join(map(str, error["loc"]))
+    if error["type"] == "extra_forbidden":
+        return f"{name} is not a setting; docs/settings.md lists them"
+    if error["type"] == "zoneinfo_str":
+        return f"{name} must be the name of a zone, such as Asia/Kolkata or UTC"
+    return f"{name}: {error['msg'].removeprefix('Value error, ').replace('valid tuple', 'list in [ ]')}"

@@ -1,0 +1,47 @@
+"""The cluster, and the names of your topics."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
+
+from pydantic import (
+    BeforeValidator,
+    SecretStr,
+    field_validator,
+)
+
+from pehra.settings.section import Duration, Section, TopicName, setting
+
+
+class Kafka(Section):
+    bootstrap: str = setting("localhost:9092", "Brokers, as host:port, separated by commas.", min_length=1)
+    prefix: str = setting(
+        "", "Put before every topic, group and transactional id.", pattern=r"^[A-Za-z0-9._-]{0,40}$"
+    )
+    partitions: int = setting(
+        4, "Partitions of Pehra's own topics: the most scorers that share work. Fixed at the first start.",
+        ge=1, le=256,
+    )  # fmt: skip
+    session_timeout_ms: Duration = setting(
+        "10s", "How long a silent process keeps its partitions.", alias="session_timeout"
+    )
+    client: dict[str, Annotated[SecretStr, BeforeValidator(str)]] = setting(
+        {}, "librdkafka settings, such as security.protocol. An underscore stands for a dot."
+    )
+
+    @field_validator("client", mode="before")
+    @classmethod
+    def _dotted(cls, given: Any) -> Any:
+        """TOML reads an unquoted `sasl.username` as a table that holds `username`."""
+        return dict(_flat(given)) if isinstance(given, Mapping) else given
+
+
+def _flat(table: Mapping[str, Any], start: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in table.items():
+        yield from _flat(value, f"{start}{name}.") if isinstance(value, Mapping) else [(start + name, value)]
+
+
+class Topics(Section):
+    transactions: TopicName = setting("transactions", "Payments to score.")
+    labels: TopicName = setting("labels", "Fraud reports and other labels.")
+    scores: TopicName = setting("scores", "One score for each payment, keyed by its id.")
+    dead_letters: TopicName = setting("pehra.dead-letters", "Messages that could not be used.")

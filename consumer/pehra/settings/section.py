@@ -1,0 +1,42 @@
+"""What every section of the settings is made of."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+)
+
+from pehra.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
+
+_UNITS_MS = {"ms": 1, "s": SECOND_MS, "m": MINUTE_MS, "h": HOUR_MS, "d": DAY_MS, "w": 7 * DAY_MS}
+
+
+def parse_duration(text: object) -> int:
+    """Read a length of time as milliseconds.
+
+    >>> parse_duration("1.5h")
+    5400000
+    """
+    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(ms|[smhdw])", str(text).strip().lower())
+    if not found:
+        raise ValueError(f"{text!r} is not a length of time; give a number and a unit, like 90s, 12h or 7d")
+    return round(float(found[1]) * _UNITS_MS[found[2]])
+
+
+Duration = Annotated[int, BeforeValidator(parse_duration), Field(gt=0)]
+Share = Annotated[float, Field(gt=0, le=1)]
+TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
+
+
+def setting(default: Any, about: str, **rules: Any) -> Any:
+    return Field(default, description=about, **rules)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", validate_default=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )

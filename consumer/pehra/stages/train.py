@@ -1,0 +1,157 @@
+"""The TRAIN stage: examples and operators' commands in; the model and reputations out."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+
+import numpy as np
+from msgspec import Struct, field
+
+from pehra.arrays import joined
+from pehra.compiled import Array
+from pehra.features.reputation import MAX_ROWS, Reputation
+from pehra.messages import wire
+from pehra.messages.internal import Examples, Reputations, Suspects
+from pehra.model.basis import Basis
+from pehra.model.grades import Grades
+from pehra.model.learner import Learner, LearnerState
+from pehra.model.versions import History, Snapshot
+from pehra.settings import Settings
+from pehra.stages.commands import Adopt, Command, Inbox, Pause
+from pehra.stages.fold import Outcome, Send, Stage, Stream, Turn
+from pehra.units import DAY_MS
+
+
+class TrainCheckpoint(Struct):
+    version: int = 0
+    paused: bool = False
+    next_command: int = 0
+    """Commands before this offset of the control topic have been obeyed."""
+    pruned_day: int = 0
+    history: History = field(default_factory=History)
+
+
+class Train(Stage[Examples]):
+    def __init__(
+        self, settings: Settings, basis: Basis, inbox: Inbox | None = None, partitions: int = 1
+    ) -> None:
+        self.learner = Learner(settings.learning, basis)
+        self.reputation = Reputation()
+        self.grades = Grades()
+        self.state = TrainCheckpoint()
+        self._settings, self._basis = settings, basis
+        self._inbox, self._partitions = inbox or Inbox(), partitions
+        self._unsaved = False
+
+    def step(self, messages: Sequence[Examples], turn: Turn) -> Outcome:
+        outcome = Outcome()
+        for offset, command in self._inbox.since(self.state.next_command):
+            self.state.next_command = offset + 1
+            outcome.sends += self.obey(command, turn)
+        if messages:
+            examples = joined([block.rows for block in messages])
+            self.grades.add(examples, self._settings)
+            self._unsaved = True
+            if self.state.paused:
+                outcome.counts["examples", "skipped"] += int(examples["updates_weights"].sum())
+            else:
+                codes = np.concatenate([self._basis.adopt_codes(b.features, b.codes) for b in messages])
+                self._learn(examples, codes, turn, outcome)
+        return outcome
+
+    def _learn(self, examples: Array, codes: Array, turn: Turn, outcome: Outcome) -> None:
+        told, report_was_skipped = self.reputation.tell(examples)
+        if report_was_skipped.any():  # their reports came during a pause, or were rolled back
+            outcome.counts["examples", "skipped"] += int(
+                examples["updates_weights"][report_was_skipped].sum()
+            )
+            examples, codes = (
+                examples[~report_was_skipped],
+                codes[~report_was_skipped[examples["sampled"] > 0]],
+            )
+        self.learner.learn(examples, codes)
+        sampled = examples["sampled"][examples["updates_weights"]]
+        outcome.counts["examples", "learnt"] += int((sampled > 0).sum())
+        outcome.counts["examples", "unsampled"] += int((sampled == 0).sum())
+        changed = [told]
+        sure_ms = self.learner.tally.clock.sure_ms
+        if sure_ms // DAY_MS != self.state.pruned_day or len(self.reputation) > MAX_ROWS:
+            self.state.pruned_day = sure_ms // DAY_MS
+            changed.append(self.reputation.prune(sure_ms))
+        outcome.sends += self._publish(joined(changed), turn)
+
+    def obey(self, command: Command, turn: Turn) -> list[Send]:
+        self._unsaved = True
+        match command:
+            case Pause():
+                self.state.paused = command.on
+                return []
+            case Suspects():
+                return [Send(Stream.LEDGER, command, partition) for partition in range(self._partitions)]
+            case Adopt():
+                return self._adopt(command, turn)
+
+    def _adopt(self, command: Adopt, turn: Turn) -> list[Send]:
+        kept = self._keep(turn) if self.state.version else []  # so that this can be undone
+        drifts = self.learner.tally.drifts
+        self.learner.adopt(command.snapshot.learner)
+        self.learner.tally.drifts = drifts
+        abandoned = self.reputation.rows()
+        self.reputation = Reputation()
+        self.reputation.update(command.snapshot.reputations)
+        adopted = self.reputation.rows()
+        abandoned = abandoned[~np.isin(abandoned["key"], adopted["key"])]
+        abandoned["reports"] = 0
+        return kept + self._publish(joined([abandoned, adopted]), turn) + self._keep(turn, command.origin)
+
+    def _publish(self, reputations: Array, turn: Turn) -> list[Send]:
+        self.state.version += 1
+        return [
+            Send(Stream.MODEL, Reputations(reputations)),
+            Send(Stream.MODEL, self.learner.model(self.state.version, turn.now_ms), key="model"),
+        ]
+
+    def _keep(self, turn: Turn, origin: str = "") -> list[Send]:
+        if self.state.history.find(self.state.version):
+            return []
+        records = self.state.history.keep(self.state.version, self.snapshot(), turn.now_ms, origin)
+        return [Send(Stream.VERSIONS, part, key=key) for key, part in records.items()]
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.learner.state(), self.reputation.rows())
+
+    def status(self) -> dict[str, float]:
+        return {
+            "reputations": len(self.reputation),
+            "learning_paused": self.state.paused,
+            "drift_events": self.learner.tally.drifts,
+        }
+
+    # Recovery
+
+    def save(self, turn: Turn) -> list[Send]:
+        sends = []
+        if self._unsaved:
+            grades = deepcopy(self.grades)
+            sends += [
+                Send(Stream.TRAINER, self.learner.state(), key="learner"),
+                Send(Stream.TRAINER, grades, key="grades"),
+            ]
+        if self.state.version and self.state.history.due(self.learner.tally.hour, turn.now_ms):
+            sends += self._keep(turn)
+        self._unsaved = False
+        return sends
+
+    def checkpoint(self) -> bytes:
+        return wire.encode(self.state)
+
+    def load(self, saved: Struct) -> None:
+        match saved:
+            case LearnerState():
+                self.learner.adopt(saved)
+            case Grades():
+                self.grades = saved
+            case Reputations():
+                self.reputation.update(saved.rows)
+
+    def resume(self, checkpoint: bytes) -> None:
+        self.state = wire.decode(checkpoint, TrainCheckpoint)

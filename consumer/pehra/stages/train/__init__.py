@@ -1,1 +1,0 @@
-"""TRAIN: the one writer of weights and reputations."""

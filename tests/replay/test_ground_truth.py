@@ -1,0 +1,65 @@
+import polars as pl
+import pytest
+
+from pehra.errors import PehraError
+from pehra.replay.feed import choose_feed
+from pehra.replay.files import labels_from_frame, payments_from_frame
+from pehra.replay.ground_truth import find_ground_truth
+from pehra.settings import Settings
+from pehra.units import DAY_MS
+
+START_MS = 1_800_000_000_000
+
+
+def payments(count=10, **columns):
+    """One a day."""
+    days = pl.int_range(count, eager=True)
+    frame = pl.DataFrame({"id": days.cast(pl.String), "time_ms": START_MS + days * DAY_MS, **columns})
+    fixed = frame.with_columns(payer=pl.lit("a@b"), payee=pl.lit("c@d"), amount_paise=100)
+    return payments_from_frame(fixed, Settings())
+
+
+def labels(*rows):
+    """Each is a payment's number, whether it is fraud, and the day that the label came."""
+    timed = [(str(number), fraud, START_MS + day * DAY_MS if day else 0) for number, fraud, day in rows]
+    return labels_from_frame(pl.DataFrame(timed, ["id", "fraud", "time_ms"], orient="row"), Settings())
+
+
+def test_a_fraud_column_with_no_delay_is_a_week_late_and_says_so():
+    feed = choose_feed(payments(2, fraud=[1, 0]), None)
+    assert (feed.rows["time_ms"] - feed.payments.time_ms).tolist() == [7 * DAY_MS] * 2
+    assert "7 days after its payment (assumed" in feed.about
+
+
+def test_beside_a_labels_file_the_fraud_column_only_grades():
+    feed = choose_feed(payments(3, fraud=[1, 1, 0]), labels((2, True, 3)))
+    assert feed.positions.tolist() == [2]
+    assert find_ground_truth(feed).fraud.tolist() == [1, 1, 0]
+
+
+def test_payments_too_young_to_be_reported_are_not_graded():
+    feed = choose_feed(payments(), labels((1, True, 3), (6, True, 8), (8, True, 8), (5, False, 8)))
+    assert find_ground_truth(feed).fraud.tolist() == [0, 1, 0, 0, 0, 0, 1, -1, -1, -1]
+
+
+def test_the_latest_label_is_the_truth_and_a_failed_payments_silence_is_none():
+    file = payments(4, outcome=["success", "success", "failed", "failed"])
+    feed = choose_feed(file, labels((0, False, 9), (0, True, 1), (3, True, 4), (1, False, 9)))
+    assert find_ground_truth(feed).fraud.tolist() == [0, 0, -1, 1]
+
+
+@pytest.mark.parametrize(("cells", "truth"), [([1, None, None], [1, 0, 0]), ([1, None, 0], [1, -1, 0])])
+def test_empty_cells_are_good_only_in_a_column_that_marks_only_fraud(cells, truth):
+    assert find_ground_truth(choose_feed(payments(3, fraud=cells), None)).fraud.tolist() == truth
+
+
+def test_labels_with_no_time_take_the_delay():
+    feed = choose_feed(payments(), labels((4, True, None), (1, True, 5)), 2 * DAY_MS)
+    assert ((feed.rows["time_ms"] - START_MS) // DAY_MS).tolist() == [5, 6]
+
+
+def test_a_delay_that_would_do_nothing_is_refused():
+    with pytest.raises(PehraError, match="--column fraud=HEADER"):
+        choose_feed(payments(), None, DAY_MS)
+    with pytest.raises(PehraError, match="Give --labels alone"):
+        choose_feed(payments(), labels((1, True, 5)), DAY_MS)
