@@ -1,0 +1,186 @@
+"""Checks the names and types of one SQL condition, and turns it into steps for the machine."""
+
+import math
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+from sqlglot import exp
+
+from pehra.conditions.machine import Op
+from pehra.conditions.names import ConditionError, Name, Type
+from pehra.conditions.syntax import Node, operands, parse, quote, unsupported
+
+_Ops = Mapping[type[Node], Op]
+_CONNECTIVES: _Ops = {exp.And: Op.AND, exp.Or: Op.OR}
+_COMPARISONS: _Ops = {exp.LT: Op.LESS, exp.LTE: Op.AT_MOST}
+_MIRRORED: _Ops = {exp.GT: Op.LESS, exp.GTE: Op.AT_MOST}
+_OF_ONE_NUMBER: _Ops = {
+    **{exp.Neg: Op.NEGATE, exp.Abs: Op.ABS, exp.Floor: Op.FLOOR, exp.Ceil: Op.CEIL, exp.Round: Op.ROUND},
+    **{exp.Ln: Op.LN, exp.Sqrt: Op.SQRT},
+}
+_OF_MORE_NUMBERS: _Ops = {
+    **{
+        exp.Add: Op.ADD,
+        exp.Sub: Op.SUBTRACT,
+        exp.Mul: Op.MULTIPLY,
+        exp.Div: Op.DIVIDE,
+        exp.Mod: Op.REMAINDER,
+    },
+    **{exp.Pow: Op.POWER, exp.Coalesce: Op.COALESCE, exp.Least: Op.LEAST, exp.Greatest: Op.GREATEST},
+}
+
+
+class Step(NamedTuple):
+    op: Op
+    name: str = ""
+    constants: Sequence[float] = ()
+
+
+class _Value(NamedTuple):
+    type: Type
+    code: list[Step]
+
+
+def compile_condition(text: str, names: Mapping[str, Name[Any]]) -> list[Step]:
+    """The steps, in postfix order. Raises `ConditionError`."""
+    try:
+        return _Compiler(names).truth(parse(text))
+    except RecursionError:
+        raise ConditionError("it is nested too deeply. Split it into several.") from None
+
+
+class _Compiler:
+    def __init__(self, names: Mapping[str, Name[Any]]) -> None:
+        self._names = names
+
+    def truth(self, node: Node) -> list[Step]:
+        value = self._value(node)
+        if value.type == Type.FLAG:
+            return [*value.code, _constant(0), Step(Op.EQUAL), Step(Op.NOT)]
+        return _expect(Type.TRUTH, node, value)
+
+    def _number(self, node: Node) -> list[Step]:
+        value = self._value(node)
+        return value.code if value.type == Type.FLAG else _expect(Type.NUMBER, node, value)
+
+    def _value(self, node: Node) -> _Value:
+        match node := node.unnest():
+            case exp.Column():
+                name = self._resolve(node)
+                return _Value(self._names[name].type, [Step(Op.COLUMN, name)])
+            case exp.Boolean():
+                return _Value(Type.TRUTH, [_constant(node.this)])
+            case exp.Literal() if not node.is_string:
+                return _Value(Type.NUMBER, [_constant(_finite(node))])
+            case exp.Case() | exp.If():
+                return _Value(Type.NUMBER, self._choice(node))
+        if type(node) in _OF_ONE_NUMBER and len(operands(node)) == 1:
+            return _Value(Type.NUMBER, [*self._number(node.this), Step(_OF_ONE_NUMBER[type(node)])])
+        if type(node) in _OF_MORE_NUMBERS:
+            numbers = [self._number(operand) for operand in operands(node)]
+            return _Value(Type.NUMBER, _chain(_OF_MORE_NUMBERS[type(node)], numbers))
+        return _Value(Type.TRUTH, self._predicate(node))
+
+    def _predicate(self, node: Node) -> list[Step]:
+        match node:
+            case exp.And() | exp.Or():
+                return _chain(_CONNECTIVES[type(node)], [self.truth(part) for part in node.flatten()])
+            case exp.Not():
+                return [*self.truth(node.this), Step(Op.NOT)]
+            case exp.EQ() | exp.NEQ():
+                return [*self._equals(*operands(node)), *[Step(Op.NOT)] * isinstance(node, exp.NEQ)]
+            case exp.LT() | exp.LTE():
+                return _chain(_COMPARISONS[type(node)], [self._number(side) for side in operands(node)])
+            case exp.GT() | exp.GTE():
+                return _chain(_MIRRORED[type(node)], [self._number(side) for side in operands(node)[::-1]])
+            case exp.Between() if not node.args.get("symmetric"):
+                return [*(step for part in operands(node) for step in self._number(part)), Step(Op.BETWEEN)]
+            case exp.In() if node.expressions:
+                listed = sorted({self._literal(item, node.this) for item in node.expressions})
+                return [*self._value(node.this).code, Step(Op.IN, constants=listed)]
+            case exp.Is(expression=exp.Null()):
+                return [*self._value(node.this).code, Step(Op.IS_NULL)]
+            case exp.Is(expression=exp.Boolean(this=wanted)):
+                return [*self.truth(node.this), *[Step(Op.NOT)] * (not wanted), Step(Op.IS_TRUE)]
+        raise unsupported(node)
+
+    def _equals(self, left: Node, right: Node) -> list[Step]:
+        if _is_literal(left):
+            left, right = right, left
+        first = self._value(left)
+        if _is_literal(right):
+            return [*first.code, _constant(self._literal(right, left)), Step(Op.EQUAL)]
+        second = self._value(right)
+        types = {first.type, second.type}
+        if Type.CATEGORY in types or types not in ({first.type}, {Type.FLAG, Type.NUMBER}):
+            raise _mismatch(left, first.type, right)
+        return [*first.code, *second.code, Step(Op.EQUAL)]
+
+    def _literal(self, node: Node, subject: Node) -> float:
+        """The number that a constant stands for when it is compared with the subject."""
+        if not _is_literal(node):
+            raise ConditionError(f"IN takes a list of constants, and {quote(node)} is not one.")
+        node, subject = node.unnest(), subject.unnest()
+        wanted = self._value(subject).type
+        encode = self._names[self._resolve(subject)].encode if isinstance(subject, exp.Column) else None
+        if encode and (node.is_string or wanted == Type.CATEGORY):
+            try:
+                return encode(node.this if node.is_string else node.sql())
+            except ValueError as error:
+                raise ConditionError(f"{quote(subject)} can never be {quote(node)}: {error}.") from None
+        if isinstance(node, exp.Boolean) and wanted in (Type.TRUTH, Type.FLAG):
+            return float(node.this)
+        if node.is_number and wanted in (Type.NUMBER, Type.FLAG):
+            return _finite(node)
+        raise _mismatch(subject, wanted, node)
+
+    def _choice(self, node: exp.Case | exp.If) -> list[Step]:
+        if isinstance(node, exp.Case) and node.this:
+            raise ConditionError("write CASE WHEN x = 1 THEN ..., not CASE x WHEN 1 THEN ...")
+        branches = node.args.get("ifs") or [node]
+        otherwise = node.args.get("default") or node.args.get("false")
+        code = [step for b in branches for step in self.truth(b.this) + self._number(b.args["true"])]
+        code += self._number(otherwise) if otherwise else [_constant(math.nan)]
+        return code + [Step(Op.IF)] * len(branches)
+
+    def _resolve(self, column: exp.Column) -> str:
+        written = ".".join(part.name for part in column.parts)
+        folded = {name.lower(): name for name in self._names}
+        if name := written if written in self._names else folded.get(written.lower()):
+            return name
+        nearest = folded[get_close_matches(written.lower(), folded, 1, cutoff=0)[0]]
+        hint = " Text goes in 'single quotes'." * isinstance(column.parent, exp.EQ | exp.NEQ | exp.In)
+        raise ConditionError(f"{written!r} is not a known name. The nearest is {nearest}.{hint}")
+
+
+def _chain(op: Op, codes: Sequence[list[Step]]) -> list[Step]:
+    return codes[0] + [step for code in codes[1:] for step in (*code, Step(op))]
+
+
+def _constant(value: float) -> Step:
+    return Step(Op.CONSTANT, constants=[float(value)])
+
+
+def _is_literal(node: Node) -> bool:
+    node = node.unnest()
+    return node.is_string or node.is_number or isinstance(node, exp.Boolean)
+
+
+def _finite(number: Node) -> float:
+    try:
+        if math.isfinite(value := float(number.to_py())):
+            return value
+    except (ValueError, ArithmeticError):
+        pass
+    raise ConditionError(f"{quote(number)} is not a number that can be used.")
+
+
+def _expect(wanted: Type, node: Node, value: _Value) -> list[Step]:
+    if value.type != wanted:
+        raise ConditionError(f"{quote(node)} is {value.type}, where {wanted} is needed.")
+    return value.code
+
+
+def _mismatch(left: Node, left_type: Type, right: Node) -> ConditionError:
+    return ConditionError(f"{quote(left)} is {left_type}, and cannot be compared with {quote(right)}.")

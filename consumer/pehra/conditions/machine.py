@@ -1,0 +1,167 @@
+"""A stack machine that runs conditions over columns of numbers.
+
+NaN is SQL's NULL, and a truth value is 1, 0 or NULL. A data-frame engine spends a millisecond planning fifty
+conditions for every batch, and a live batch is often ten payments; this spends a few microseconds.
+"""
+
+import math
+from enum import IntEnum
+
+import numpy as np
+
+from pehra.compiled import Array, kernel
+
+
+class Op(IntEnum):
+    """Grouped by how many values each takes from the stack: none, one, two and three."""
+
+    COLUMN, CONSTANT = range(2)
+    RESULT, IN, NOT, IS_NULL, IS_TRUE, NEGATE, ABS, FLOOR, CEIL, ROUND, LN, SQRT = range(100, 112)
+    LESS, AT_MOST, EQUAL, AND, OR = range(200, 205)
+    ADD, SUBTRACT, MULTIPLY, DIVIDE, REMAINDER, POWER, COALESCE, LEAST, GREATEST = range(205, 214)
+    BETWEEN, IF = range(300, 302)
+
+
+STEP = np.dtype(
+    [
+        ("op", "<i8"),
+        ("start", "<i8"),  # of a column, a constant, a result, or the sorted constants of an IN
+        ("stop", "<i8"),
+    ]
+)
+
+_CHUNK = 256  # the payments run at once, so that the stack stays in the processor's cache
+
+
+@kernel
+def run(steps: Array, constants: Array, depth: int, columns: Array, results: Array) -> None:
+    """Fill `results`, which has a row for each condition, from `columns`, which has one for each name."""
+    stack = np.empty((depth, min(columns.shape[1], _CHUNK)))
+    for first in range(0, columns.shape[1], _CHUNK):
+        size, top = min(columns.shape[1] - first, _CHUNK), -1
+        for step in steps:
+            if step.op == Op.COLUMN:
+                top += 1
+                _copy(columns[step.start, first:], stack[top, :size])
+            elif step.op == Op.CONSTANT:
+                top += 1
+                stack[top, :size] = constants[step.start]
+            elif step.op == Op.RESULT:
+                for i in range(size):
+                    results[step.start, first + i] = stack[top, i] == 1
+                top -= 1
+            elif step.op == Op.IN:
+                _look_up(stack[top, :size], constants[step.start : step.stop])
+            elif step.op < Op.LESS:
+                _unary(step.op, stack[top, :size])
+            elif step.op < Op.BETWEEN:
+                top -= 1
+                _binary(step.op, stack[top, :size], stack[top + 1])
+            else:
+                top -= 2
+                _ternary(step.op, stack[top, :size], stack[top + 1], stack[top + 2])
+
+
+@kernel
+def _copy(source: Array, target: Array) -> None:
+    """numba's own slice assignment checks for overlap and broadcasts, at many times the cost."""
+    for i in range(len(target)):
+        target[i] = source[i]
+
+
+@kernel
+def _look_up(a: Array, ordered: Array) -> None:
+    for i in range(len(a)):
+        at = min(np.searchsorted(ordered, a[i]), len(ordered) - 1)
+        a[i] = _known(a[i], 0.0, ordered[at] == a[i])
+
+
+@kernel
+def _unary(op: int, a: Array) -> None:
+    for i in range(len(a)):
+        if op == Op.NOT:
+            a[i] = 1 - a[i]
+        elif op == Op.IS_NULL:
+            a[i] = math.isnan(a[i])
+        elif op == Op.IS_TRUE:
+            a[i] = a[i] == 1
+        elif op == Op.NEGATE:
+            a[i] = -a[i]
+        elif op == Op.ABS:
+            a[i] = abs(a[i])
+        elif op == Op.FLOOR:
+            a[i] = np.floor(a[i])
+        elif op == Op.CEIL:
+            a[i] = np.ceil(a[i])
+        elif op == Op.ROUND:
+            a[i] = math.copysign(np.floor(abs(a[i]) + 0.5), a[i])
+        else:
+            a[i] = _finite(np.log(a[i]) if op == Op.LN else np.sqrt(a[i]))
+
+
+@kernel
+def _binary(op: int, a: Array, b: Array) -> None:
+    """Nearly every step is one of the first five. A loop of its own lets each use vector instructions."""
+    if op == Op.LESS:
+        for i in range(len(a)):
+            a[i] = _known(a[i], b[i], a[i] < b[i])
+    elif op == Op.AT_MOST:
+        for i in range(len(a)):
+            a[i] = _known(a[i], b[i], a[i] <= b[i])
+    elif op == Op.EQUAL:
+        for i in range(len(a)):
+            a[i] = _known(a[i], b[i], a[i] == b[i])
+    elif op == Op.AND:
+        for i in range(len(a)):
+            a[i] = _both(a[i], b[i])
+    elif op == Op.OR:
+        for i in range(len(a)):
+            a[i] = 1 - _both(1 - a[i], 1 - b[i])
+    else:
+        for i in range(len(a)):
+            a[i] = _finite(_arithmetic(op, a[i], b[i]))
+
+
+@kernel
+def _arithmetic(op: int, a: float, b: float) -> float:
+    if op == Op.ADD:
+        return a + b
+    if op == Op.SUBTRACT:
+        return a - b
+    if op == Op.MULTIPLY:
+        return a * b
+    if op == Op.DIVIDE:
+        return a / b
+    if op == Op.REMAINDER:
+        return float(np.fmod(a, b))
+    if op == Op.POWER:
+        return _known(a, b, a**b)
+    if op == Op.COALESCE:
+        return b if math.isnan(a) else a
+    return float(np.fmin(a, b) if op == Op.LEAST else np.fmax(a, b))
+
+
+@kernel
+def _ternary(op: int, a: Array, b: Array, c: Array) -> None:
+    for i in range(len(a)):
+        if op == Op.BETWEEN:
+            a[i] = _both(_known(b[i], a[i], b[i] <= a[i]), _known(a[i], c[i], a[i] <= c[i]))
+        else:
+            a[i] = b[i] if a[i] == 1 else c[i]
+
+
+@kernel
+def _known(a: float, b: float, answer: float) -> float:
+    """The answer, or NULL if either operand is."""
+    return math.nan if math.isnan(a) | math.isnan(b) else 1.0 * answer
+
+
+@kernel
+def _both(a: float, b: float) -> float:
+    return 0.0 if (a == 0) | (b == 0) else a * b
+
+
+@kernel
+def _finite(value: float) -> float:
+    """A division by zero is NULL, so `amount / count > 100` is false while the count is 0."""
+    return value if math.isfinite(value) else math.nan
