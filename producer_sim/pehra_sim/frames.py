@@ -13,7 +13,7 @@ _BANKS = ("okaxis", "okhdfcbank", "okicici", "oksbi", "ybl", "ibl", "axl", "upi"
 _SERIAL_DIGITS = 12
 
 
-def payment_frame(rows: Array, id_prefix: str) -> pl.DataFrame:
+def payment_frame(rows: Array, id_prefix: str, attack_names: Sequence[str]) -> pl.DataFrame:
     to_merchant = pl.col("to_merchant")
     numbers = pl.DataFrame(
         {name: rows[name] for name in ("serial", "time_ms", "amount_paise", "device", "to_merchant")}
@@ -23,6 +23,7 @@ def payment_frame(rows: Array, id_prefix: str) -> pl.DataFrame:
             "channel": _named(CHANNELS, rows["channel"]),
             "mcc": _named(TRADES["mcc"].tolist(), trade_of(rows["payee"])),
             "fraud": rows["gang"] != NO_GANG,
+            "attack": _named([*attack_names, ""], rows["gang"] % (len(attack_names) + 1)),
         }
     )
     return numbers.select(
@@ -38,6 +39,7 @@ def payment_frame(rows: Array, id_prefix: str) -> pl.DataFrame:
         channel="channel",
         mcc=pl.when(to_merchant).then("mcc"),
         fraud="fraud",
+        attack=pl.when("fraud").then("attack"),
     )
 
 

@@ -1,10 +1,12 @@
 """The payers: when they pay, how much, whom and from which phone."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pehra_sim.chance import Array, Rng, around_one, choose, hashed, unit
 from pehra_sim.clock import DAY_MS, Span
-from pehra_sim.payments import NO_GANG, PAYMENT, TRADES
+from pehra_sim.payments import NO_GANG, PAYMENT, TRADES, in_trade
 
 ACCOUNTS = 4_000_000_000
 """As many as there are Indian mobile numbers."""
@@ -27,6 +29,16 @@ _RHYTHMS = np.array(
 _RHYTHMS /= _RHYTHMS.sum(axis=1, keepdims=True)
 
 _PHONE, _APP, _CONTACT, _SHOP, _CHURN, _SALTS = range(6)
+
+
+class Payees(NamedTuple):
+    """A pool of accounts that are each paid for a while. A field may have a value for each payment."""
+
+    pool: Array | int
+    in_use: Array | int
+    life_ms: Array | int
+    aged: Array | float
+    """The share of the personal accounts that belong to payers, and so have a past. The rest are new."""
 
 
 class Population:
@@ -73,7 +85,16 @@ class Population:
         shops: Array = rank.astype(np.int64) * len(TRADES) + trades
         return shops
 
-    def short_lived(self, pool: int, slots: Array, times_ms: Array, life_ms: int) -> Array:
+    def passing_payees(self, rng: Rng, rows: Array, payees: Payees) -> Array:
+        """For each payment, one of the accounts that the pool is using at its time."""
+        slots = rng.integers(payees.in_use, size=len(rows))
+        accounts = self.short_lived(payees.pool, slots, rows["time_ms"], payees.life_ms)
+        luck = unit(hashed(self._salts[_CHURN], accounts))
+        shops = in_trade(accounts, np.searchsorted(np.cumsum(TRADES["share"])[:-1], luck))
+        aged = (luck < payees.aged) & (accounts % self.size != rows["payer"])
+        return np.where(rows["to_merchant"], shops, np.where(aged, accounts % self.size, accounts))
+
+    def short_lived(self, pool: Array | int, slots: Array, times_ms: Array, life_ms: Array | int) -> Array:
         """The brand-new account in each slot of a pool. The slots turn over at different times."""
         phase_ms = hashed(self._salts[_CHURN], pool, slots) % life_ms
         accounts = hashed(self._salts[_CHURN], pool, slots, (times_ms + phase_ms) // life_ms)

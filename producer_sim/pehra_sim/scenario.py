@@ -11,13 +11,17 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pehra_sim.errors import SimulatorError
 
 SCENARIOS = {file.stem: file for file in sorted(Path(__file__).with_name("scenarios").glob("*.toml"))}
-_TACTICS = tomllib.loads(Path(__file__).with_name("tactics.toml").read_text(encoding="utf-8"))
+_TACTICS, _LOOK_ALIKES = (
+    tomllib.loads(Path(__file__).with_name(name).read_text(encoding="utf-8"))
+    for name in ("tactics.toml", "look_alikes.toml")
+)
 
 MOST_DAYS = 3650
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0, le=1000)]
 Day = Annotated[float, Field(ge=0, le=MOST_DAYS)]
+Life = Annotated[float, Field(ge=0.01, le=365)]
 Hour = Annotated[int, Field(ge=0, le=24)]
 Channel = Literal["qr", "intent", "collect", "contact"]
 
@@ -26,35 +30,59 @@ class _Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class Tactic(_Settings):
+class _Payments(_Settings):
+    median_rupees: float = Field(ge=1, le=100_000)
+    spread: float = Field(0.6, ge=0, le=3)
+    kind: Literal["p2p", "p2m"] = "p2p"
+    channels: tuple[Channel, ...] = Field(("intent", "contact"), min_length=1)
+
+
+class Tactic(_Payments):
     """One way to take money."""
 
     description: str
     hours: tuple[Hour, Hour]
     """From and until, in IST. It may pass midnight; equal hours mean all day."""
-    median_rupees: float = Field(ge=1, le=100_000)
-    spread: float = Field(0.6, ge=0, le=3)
     payments_per_victim: float = Field(2, ge=1, le=50)
     gap_minutes: Positive = 6
     new_device: Share = 0.05
-    kind: Literal["p2p", "p2m"] = "p2p"
-    channels: tuple[Channel, ...] = Field(("intent", "contact"), min_length=1)
     victims_per_mule: Positive = 3
-    mule_days: float = Field(2, ge=0.01, le=365)
+    mule_days: Life = 2
+    aged: Share = 0.3
+    """The share of personal mules that are rented from payers."""
+    passes_on: bool = False
+    """Whether a mule sends on what it gets, minutes later."""
 
 
-def _built_in(tactic: object) -> object:
-    if isinstance(tactic, str) and tactic not in _TACTICS:
-        raise ValueError(f"{tactic!r} is not a tactic; write a table or choose from {', '.join(_TACTICS)}")
-    return _TACTICS[tactic] if isinstance(tactic, str) else tactic
+class LookAlike(_Payments):
+    """An honest reason for many strangers to pay one account."""
+
+    share: float = Field(gt=0, le=0.1)
+    """Of the good payments."""
+    payments_per_payee: Positive
+    payee_days: Life
+    aged: Share = 0
+    """The share of personal payees that are payers too."""
+
+
+def _named_in(built_in: Mapping[str, object], what: str) -> BeforeValidator:
+    """Lets a name stand for a table."""
+
+    def look_up(given: object) -> object:
+        if isinstance(given, str) and given not in built_in:
+            raise ValueError(f"{given!r} is not a {what}; write a table or choose from {', '.join(built_in)}")
+        return built_in[given] if isinstance(given, str) else given
+
+    return BeforeValidator(look_up)
 
 
 class Attack(_Settings):
     """A gang, which goes through its tactics in turn."""
 
     name: str
-    tactics: tuple[Annotated[Tactic, BeforeValidator(_built_in)], ...] = Field(min_length=1)
+    tactics: tuple[Annotated[Tactic, _named_in(_TACTICS, "tactic")], ...] = Field(min_length=1)
     weight: Positive = 1
+    from_day: Day = 0
     flees_at: float = Field(0.3, gt=0, le=1)
     """It moves once this share of its recent payments has been stopped."""
     stays_days: Day = 5
@@ -107,6 +135,9 @@ class Scenario(_Settings):
     fraud_rate: float = Field(0.004, ge=0, le=0.2)
     move_days: tuple[Day, ...] = ()
     attacks: tuple[Attack, ...] = Field(min_length=1, max_length=100)
+    look_alikes: tuple[Annotated[LookAlike, _named_in(_LOOK_ALIKES, "look-alike")], ...] = Field(
+        tuple(LookAlike(**table) for table in _LOOK_ALIKES.values()), max_length=10
+    )
     reports: Reports = Reports()
     festival: Festival | None = None
 

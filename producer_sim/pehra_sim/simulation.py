@@ -26,7 +26,7 @@ _PEOPLE, _SPENDING, _FRAUD, _REPORTS = range(4)
 
 class Tick(NamedTuple):
     payments: pl.DataFrame
-    """id, time_ms, payer, payee, amount_paise, device, kind, channel, mcc, and the truth in fraud."""
+    """id, time_ms, payer, payee, amount_paise, device, kind, channel, mcc; the truth in fraud, attack."""
     labels: pl.DataFrame
     """id, fraud, time_ms and source of the labels that arrived."""
 
@@ -77,8 +77,9 @@ class Simulation:
         while self._drawn_until_ms < self.now_ms:
             self._draw(self._next_span())
         labels = self._without_stopped(self._labels.take_before(self.now_ms))
+        attack_names = [attack.name for attack in self.scenario.attacks]
         return Tick(
-            payment_frame(self._numbered.take_before(self.now_ms), self.id_prefix),
+            payment_frame(self._numbered.take_before(self.now_ms), self.id_prefix, attack_names),
             label_frame(labels, self.id_prefix, self._reporting.source_names),
         )
 
@@ -100,7 +101,7 @@ class Simulation:
     def stopped(self, ids: Iterable[str]) -> None:
         """These payments were blocked: no label comes for them, and their gang notices.
 
-        Ids from other runs are ignored. WarmStartState a million stops, the older half is forgotten.
+        Ids from other runs are ignored. Past a million stops, the older half is forgotten.
         """
         self._stopped.update(self.serial_of(id_) for id_ in ids if id_.startswith(self.id_prefix))
         if len(self._stopped) > _STOPS_REMEMBERED:

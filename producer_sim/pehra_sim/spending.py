@@ -4,6 +4,7 @@ import numpy as np
 
 from pehra_sim.chance import Array, Rng, around_one, choose
 from pehra_sim.clock import DAY_MS, Span, local, midnight_ms
+from pehra_sim.look_alikes import LookAlikes
 from pehra_sim.payments import TRADES, in_runs, in_trade, set_amounts, trade_of
 from pehra_sim.population import Population
 from pehra_sim.scenario import Festival, Scenario
@@ -25,6 +26,7 @@ class Spending:
     def __init__(self, scenario: Scenario, population: Population) -> None:
         self._scenario = scenario
         self._people = population
+        self._look_alikes = LookAlikes(scenario, population)
 
     def payments(self, rng: Rng, span: Span) -> Array:
         """The good payments that begin in the span. Their repeats may fall after it."""
@@ -39,7 +41,9 @@ class Spending:
         trades = choose(rng, TRADES["share"], count)
         rows["payee"] = self._payees(rng, rows, trades, _STRANGER_SHARE * season.payments_factor)
         rows = in_runs(rng, rows, _RUN_LENGTH, _RUN_GAP_MINUTES)
-        set_amounts(rng, rows, self._rupees(rng, rows) * season.amount_factor)
+        rupees = self._rupees(rng, rows)
+        self._look_alikes.divert(rng, rows, rupees)
+        set_amounts(rng, rows, rupees * season.amount_factor)
         return rows
 
     def _expected(self, span: Span) -> float:

@@ -55,3 +55,23 @@ def test_blocked_payments_are_never_reported():
     blocked = {id_ for id_ in unlabelled if id_[-1] in "02468"}
     simulation.stopped([*blocked, "someone else's id"])
     assert set(simulation.advance(10 * DAY_MS).labels["id"]) & unlabelled == unlabelled - blocked
+
+
+def test_each_gang_of_mules_uses_its_own_kind_of_account():
+    simulation = Simulation(load_scenario("mules").changed(payers=2000, fraud_rate=0.02))
+    payments = simulation.advance(18 * DAY_MS).payments
+    time_ms = pl.col("time_ms")
+    mules = (
+        payments.filter("fraud")
+        .group_by("attack", "payee")
+        .agg(
+            first_ms=time_ms.min(), life_ms=time_ms.max() - time_ms.min(), victims=pl.col("payer").n_unique()
+        )
+        .join(payments.group_by(payee="payer").agg(paid_ms=time_ms.min()), on="payee", how="left")
+    )
+    aged, slow, passing, scam = (mules.filter(attack=attack.name) for attack in simulation.scenario.attacks)
+    assert (aged["paid_ms"] < aged["first_ms"]).mean() > 0.85
+    assert slow["life_ms"].median() > 3 * DAY_MS > 3 * passing["life_ms"].max() / 2
+    assert (passing["paid_ms"] < passing["first_ms"] + 2 * HOUR_MS).fill_null(False).all()
+    assert scam["first_ms"].min() > simulation.start_ms + 14 * DAY_MS
+    assert scam["victims"].max() > 25

@@ -38,7 +38,7 @@ def test_a_mistake_is_named(tmp_path, right, wrong, complaint):
 
 
 def test_an_unknown_name_lists_the_scenarios():
-    with pytest.raises(SimulatorError, match="festival, mixed, qr-phishing, ring, sim-swap, steady"):
+    with pytest.raises(SimulatorError, match="festival, mixed, mules, qr-phishing, ring, sim-swap, steady"):
         load_scenario("rign")
 
 

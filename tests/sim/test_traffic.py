@@ -53,6 +53,20 @@ def test_mules_rotate_and_take_good_payments_too(ring):
     assert len(ring.filter(~pl.col("fraud")).join(fraud, on="payee", how="semi")) > len(fraud) / 4
 
 
+def test_honest_new_accounts_draw_crowds_of_strangers(ring):
+    def crowded(payments):
+        """Payees that open after the first week and have 25 payers within two days, none of them victims."""
+        opened_ms = pl.col("time_ms").min().over("payee")
+        early = payments.filter(
+            opened_ms > pl.col("time_ms").min() + 7 * DAY_MS, pl.col("time_ms") < opened_ms + 2 * DAY_MS
+        )
+        payees = early.group_by("payee").agg(pl.col("payer").n_unique(), pl.col("fraud").any())
+        return len(payees.filter(pl.col("payer") >= 25, ~pl.col("fraud")))
+
+    plain = Simulation(RING.changed(look_alikes=[]), seed=3).advance(28 * DAY_MS).payments
+    assert crowded(ring) >= crowded(plain) + 15
+
+
 def test_a_million_payers_at_upi_s_own_fraud_rate():
     scenario = RING.changed(payers=1_000_000, fraud_rate=1e-5)
     payments = Simulation(scenario).advance(10 * HOUR_MS).payments

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from pehra_sim.kafka.load import LoadReport
     from pehra_sim.output import Totals
 
-_SCENARIOS = "ring, steady, sim-swap, qr-phishing, festival, mixed, or a TOML file."
+_SCENARIOS = "ring, steady, sim-swap, qr-phishing, festival, mules, mixed, or a TOML file."
 _LOAD_TEST_S = 60.0
 _PAYMENTS_PER_WRITE = 50_000
 
