@@ -81,7 +81,7 @@ def provision(admin, trial, but=None):
         for acl in printed["acls"]
         for name in acl["names"]
         for operation in acl["operations"]
-        if (name.removeprefix(trial.prefix), operation) != but
+        if but not in [(name.removeprefix(trial.prefix), which) for which in (operation, "All")]
     ]  # fmt: skip
     for done in (*admin.create_topics(topics).values(), *admin.create_acls(acls).values()):
         done.result()
@@ -126,7 +126,7 @@ def test_the_printed_rights_suffice_and_no_address_or_secret_is_stored_or_shown(
 @pytest.mark.parametrize(
     ("missing", "named"),
     [
-        (("scores", "Write"), "scores is missing, or Pehra lacks the right"),
+        (("scores", "All"), "scores is missing, or Pehra lacks the right"),
         (("pehra.ledger", "DescribeConfigs"), "DescribeConfigs on topic"),
         (("pehra.ledger", "Write"), "Write to each of"),
         (("pehra.payments", "Read"), "Read topic"),

@@ -6,12 +6,14 @@ from confluent_kafka import KafkaException
 from typer import Typer
 
 from pehra.cli.blocking import blocking
+from pehra.cli.dead_letters import dead_letters
 from pehra.cli.demo import demo
 from pehra.cli.labels import labels
 from pehra.cli.learn import learn
 from pehra.cli.model import model
 from pehra.cli.replay import replay
 from pehra.cli.score import score
+from pehra.cli.serve import serve
 from pehra.cli.simulate import simulate
 from pehra.cli.topics import topics
 from pehra.errors import PehraError
@@ -25,10 +27,16 @@ app = Typer(
 app.command()(demo)
 app.command()(score)
 app.command()(learn)
+app.command()(serve)
 app.command()(simulate)
 app.command()(replay)
 app.command()(topics)
-for name, group in {"model": model, "labels": labels, "blocking": blocking}.items():
+for name, group in {
+    "model": model,
+    "labels": labels,
+    "blocking": blocking,
+    "dead-letters": dead_letters,
+}.items():
     app.add_typer(group, name=name, no_args_is_help=True)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from pehra.cli.options import QUEUED, Bootstrap, Config, Prefix, control, kafka_settings
+from pehra.cli.options import QUEUED, AsJson, Bootstrap, Config, Prefix, control, kafka_settings
 from pehra.errors import PehraError
 
 model = Typer(help="See, save, pause and roll back the model.")
@@ -15,7 +15,7 @@ Which = Annotated[int | None, Option(help="One from `pehra model list`.", show_d
 
 @model.command("list")
 def list_(
-    as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
+    as_json: AsJson = False,
     config: Config = None,
     bootstrap: Bootstrap = None,
     prefix: Prefix = None,

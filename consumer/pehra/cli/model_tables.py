@@ -2,13 +2,10 @@
 
 import json
 from collections.abc import Sequence
-from datetime import datetime
 
 from msgspec import structs
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
 
+from pehra.cli.tables import local_time, new_table, number, print_table
 from pehra.messages.internal import Suspects
 from pehra.model.basis import Basis
 from pehra.model.file import ModelFile
@@ -34,11 +31,11 @@ def print_history(state: TrainCheckpoint, queued: Sequence[Command], settings: S
 
 
 def _print_versions(state: TrainCheckpoint, settings: Settings) -> None:
-    table = _table(_number("Version"), "Kept at", "Learnt up to", _number("Frauds"), "Origin")
+    table = new_table(number("Version"), "Kept at", "Learnt up to", number("Frauds"), "Origin")
     for kept in state.history.versions:
-        times = _time(kept.written_ms, settings), _time(kept.payment_hour * HOUR_MS, settings)
+        times = local_time(kept.written_ms, settings), local_time(kept.payment_hour * HOUR_MS, settings)
         table.add_row(str(kept.number), *times, f"{kept.frauds:,}", kept.origin)
-    _print(table)
+    print_table(table)
     learning = "paused" if state.paused else "on"
     print(
         f"The current version is {state.version}. Learning is {learning}. Times are in {settings.timezone}."
@@ -66,11 +63,11 @@ def print_model(model: ModelFile, settings: Settings) -> None:
         state.tally,
         f" and {model.warm_start.payers:,} payer profiles" if model.warm_start else "",
     )
-    until = f", up to {_time(tally.hour * HOUR_MS, settings)}" if tally.hour else ""
+    until = f", up to {local_time(tally.hour * HOUR_MS, settings)}" if tally.hour else ""
     print(f"Learnt from {tally.frauds:,.0f} frauds and about {tally.goods:,.0f} good payments{until}.")
     print(f"It holds {len(model.snapshot.reputations):,} reputations{profiles}.")
     if tally.drift_ms:
-        print(f"Missed fraud was last found to rise on {_time(tally.drift_ms, settings)}.")
+        print(f"Missed fraud was last found to rise on {local_time(tally.drift_ms, settings)}.")
     if min(tally.frauds, tally.goods) < WARM_AFTER:
         print(f"It is still warming up: it flags nothing until it has learnt {WARM_AFTER} of each.")
     found = lessons(Basis(settings.signals), state)
@@ -88,24 +85,8 @@ def print_unused(model: ModelFile, settings: Settings) -> None:
 
 
 def _print_lessons(heading: str, chosen: Sequence[Lesson]) -> None:
-    table = _table(heading, _number("Odds"), _number("Payments"))
+    table = new_table(heading, number("Odds"), number("Payments"))
     for words, odds, share in chosen:
         table.add_row(words, f"×{odds:,.1f}" if odds > 1 else f"÷{1 / odds:,.1f}", f"{share:.2%}")
     if chosen:
-        _print(table)
-
-
-def _table(*columns: Column | str) -> Table:
-    return Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
-
-
-def _number(heading: str) -> Column:
-    return Column(heading, justify="right", no_wrap=True)
-
-
-def _print(table: Table) -> None:
-    Console(markup=False, emoji=False).print(table)
-
-
-def _time(time_ms: int, settings: Settings) -> str:
-    return f"{datetime.fromtimestamp(time_ms / 1000, settings.timezone):%Y-%m-%d %H:%M}" if time_ms else "-"
+        print_table(table)

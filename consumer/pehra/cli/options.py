@@ -20,6 +20,7 @@ Bootstrap = Annotated[
 Prefix = Annotated[
     str | None, Option(help="Put before every topic, group and transactional id.", envvar="PEHRA_PREFIX")
 ]
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 MetricsPort = Annotated[int | None, Option(help="The port for /metrics, /healthz and /readyz.")]
 From = Annotated[
     str | None,

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def run_service(name: str, settings: Settings, start: str | None) -> None:
-    stop, from_ms = _stop_on_signal(), _epoch_ms(start, settings) if start else None
+    stop, from_ms = stop_on_signal(), _epoch_ms(start, settings) if start else None
 
     from pehra.kafka.cluster import Cluster
     from pehra.kafka.runner import Runner
@@ -47,7 +47,7 @@ def run_service(name: str, settings: Settings, start: str | None) -> None:
         Runner(running, stop).run()
 
 
-def _stop_on_signal() -> Event:
+def stop_on_signal() -> Event:
     """Listens on a thread, because Python runs no handler while a call waits for a broker that is down."""
     stop, (heard, told) = Event(), os.pipe()
 

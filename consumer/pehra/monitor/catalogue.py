@@ -27,6 +27,7 @@ COUNTERS = {
     "dead_letters": ("cause", "Messages that could not be used."),
     "transactions": ("outcome", "Kafka transactions: committed, aborted, or in doubt and so restarted."),
     "lost_input": ("topic", "Times that records left a topic before Pehra had read them."),
+    "requests": ("outcome", "HTTP requests: scored, timed_out, labelled, explained, refused or unavailable."),
     "refused": ("what", "Models, commands and lists that could not be read and were not used."),
 }
 
@@ -84,6 +85,10 @@ HISTOGRAMS = {
     "latency_seconds": (
         "From a payment's arrival in Kafka to the commit of its score.",
         (0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5, 1, 5, 60),
+    ),
+    "request_seconds": (
+        "From an HTTP request for a score to its answer.",
+        (0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5, 1, 5),
     ),
     "report_delay_seconds": (
         "From a payment to its fraud report, in payment time.",

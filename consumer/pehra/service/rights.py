@@ -4,15 +4,8 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from pehra.kafka.cluster import Cluster
-from pehra.stages.fold import Stream
 
 _SERVICES = ("score", "learn")
-_USERS = {
-    Stream.TRANSACTIONS: ("Read",),
-    Stream.LABELS: ("Read",),
-    Stream.SCORES: ("Write",),
-    Stream.DEAD_LETTERS: ("Write",),
-}
 
 
 class Grant(NamedTuple):
@@ -25,9 +18,9 @@ class Grant(NamedTuple):
 
 def grants(cluster: Cluster) -> list[Grant]:
     topics = defaultdict(list)
-    for stream, topic in cluster.topics.items():
+    for topic in cluster.topics.values():
         checked = ("DescribeConfigs",) if topic.needs else ()
-        topics[_USERS.get(stream, ("Read", "Write")) + checked].append(topic.name)
+        topics[("Read", "Write", *checked)].append(topic.name)
     groups = [cluster.group(service) for service in _SERVICES]
     return [
         *(Grant("topic", names, operations) for operations, names in topics.items()),

@@ -12,6 +12,7 @@ from pydantic_settings import BaseSettings, InitSettingsSource, SettingsConfigDi
 from pydantic_settings import EnvSettingsSource as Environment
 
 from pehra.errors import PehraError
+from pehra.settings.api import Api
 from pehra.settings.decisions import Blocking, Decisions
 from pehra.settings.environment import refuse_misspelt
 from pehra.settings.input import Input, Signals
@@ -38,6 +39,7 @@ class Settings(BaseSettings):
     learning: Learning = Learning()
     decisions: Decisions = Decisions()
     blocking: Blocking = Blocking()
+    api: Api = Api()
     metrics: Metrics = Metrics()
 
     @classmethod

@@ -1,0 +1,123 @@
+"""Dead letters: why each could not be used, and sending again those that the settings can now read."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, groupby
+from typing import NamedTuple
+
+from confluent_kafka import Message, Producer
+from msgspec import Struct
+
+from pehra.kafka.clients import REQUEST_TIMEOUT_S
+from pehra.kafka.cluster import Cluster
+from pehra.kafka.records import ANY_PARTITION, Records, records_of
+from pehra.kafka.transactions import produce
+from pehra.messages import wire
+from pehra.messages.incoming import Parser
+from pehra.stages.fold import Send, Stream
+
+_PAGE_OFFSETS = 1024
+_MOST_REASONS = 1000
+
+
+class Retried(Struct, frozen=True, tag="retried"):
+    """Which letters in one page of offsets have been sent again."""
+
+    bits: bytes = b""
+    until_ms: int = 0
+    """When the newest of them was written. A newer letter at the same offset is in a topic made anew."""
+
+    @classmethod
+    def of(cls, records: Sequence[Message]) -> "Retried":
+        bits = sum(map(_bit, records)).to_bytes(_PAGE_OFFSETS // 8)
+        return cls(bits, max(record.timestamp()[1] for record in records))
+
+    def holds(self, record: Message) -> bool:
+        return bool(int.from_bytes(self.bits) & _bit(record)) and record.timestamp()[1] <= self.until_ms
+
+
+class Fault(NamedTuple):
+    topic: str
+    cause: str
+    reason: str
+
+
+@dataclass
+class Tally:
+    count: int
+    first_ms: int
+    last_ms: int
+
+
+class _Page(NamedTuple):
+    key: str
+    retried: list[Message]
+    open: list[Message]
+
+
+def summarise(cluster: Cluster) -> list[tuple[Fault, Tally]]:
+    """The letters that have not been sent again, by what is wrong with them, the commonest first."""
+    tallies: dict[Fault, Tally] = {}
+    for record in chain.from_iterable(page.open for page in _pages(cluster)):
+        fault, time_ms = _fault(record), record.timestamp()[1]
+        if fault not in tallies and len(tallies) >= _MOST_REASONS:  # a reason can name a position
+            fault = fault._replace(reason="other reasons")
+        tally = tallies.setdefault(fault, Tally(0, time_ms, time_ms))
+        tally.count, tally.last_ms = tally.count + 1, time_ms
+    return sorted(tallies.items(), key=lambda item: -item[1].count)
+
+
+def retry(cluster: Cluster) -> tuple[int, int]:
+    """Returns how many were sent again, and how many are still unreadable.
+
+    A letter and the mark that it was sent share a transaction, so no letter is sent twice, whether this
+    command is killed or two run at once.
+    """
+    producer = Producer(cluster.producer_config(f"{cluster.group('score')}.dead-letters"))
+    producer.init_transactions(REQUEST_TIMEOUT_S)  # before the marks are read, since it ends an earlier run
+    parser, sent, left = Parser(cluster.settings), 0, 0
+    for page in _pages(cluster):
+        if mended := [record for record in page.open if _readable(cluster, parser, record)]:
+            mark = Send(Stream.CHECKPOINTS, Retried.of(page.retried + mended), key=page.key)
+            producer.begin_transaction()
+            for records in (*map(_as_first_sent, mended), records_of(cluster, mark)):
+                produce(producer, records)
+            producer.commit_transaction()
+        sent, left = sent + len(mended), left + len(page.open) - len(mended)
+    return sent, left
+
+
+def _pages(cluster: Cluster) -> Iterator[_Page]:
+    topic = cluster.name(Stream.DEAD_LETTERS)
+    with cluster.reader("score") as reader:
+        marks = reader.latest(cluster.name(Stream.CHECKPOINTS))
+        for partition in range(reader.partitions(topic)):
+            records = chain.from_iterable(reader.read(topic, partition))
+            for number, letters in groupby(records, lambda record: (record.offset() or 0) // _PAGE_OFFSETS):
+                page = _Page(f"retried/{partition}/{number}", [], [])
+                stored = marks.get(page.key.encode())
+                retried: Retried = wire.decode(stored, Retried) if stored else Retried()
+                for letter in letters:
+                    (page.retried if retried.holds(letter) else page.open).append(letter)
+                yield page
+
+
+def _readable(cluster: Cluster, parser: Parser, record: Message) -> bool:
+    topic = _fault(record).topic
+    if topic == cluster.name(Stream.TRANSACTIONS):
+        return not parser.payments([record.value()], [0])[1]
+    return topic == cluster.name(Stream.LABELS) and not parser.labels([record.value()])[1]
+
+
+def _as_first_sent(record: Message) -> Records:
+    return Records(_fault(record).topic, ANY_PARTITION, [record.key()], [record.value()])
+
+
+def _fault(record: Message) -> Fault:
+    headers = dict(record.headers() or ())
+    values = (headers.get(f"pehra.{name}") for name in Fault._fields)
+    return Fault(*(value.decode(errors="replace") if isinstance(value, bytes) else "" for value in values))
+
+
+def _bit(record: Message) -> int:
+    return 1 << (record.offset() or 0) % _PAGE_OFFSETS
