@@ -7,12 +7,16 @@ import sys
 import pytest
 
 from tests.support.deployment import Deployment
+from tests.support.events import payment
+from tests.support.http import request
 
 
 def test_recall_drops_when_the_ring_moves_and_only_the_learning_model_recovers(tmp_path):
     with Deployment("unused:9092", "", tmp_path) as deployment:
-        demo = deployment.start("demo", "--seconds=40", f"--report={tmp_path / 'report.html'}")
+        demo = deployment.start("demo", "--seconds=40", "--port=0", f"--report={tmp_path / 'report.html'}")
         demo.wait_for(lambda: demo.metric("regret") and demo.metric("rolling_error"), "error and regret")
+        score = request(demo.api + "/v1/score", payment("T1")).body
+        assert score["id"] == "T1" and 0 < score["score"] < 1
         assert demo.popen.wait(200) == 0, demo.log()
     output = demo.log()
     assert "synthetic" in output and "\x1b" not in output
@@ -32,7 +36,7 @@ def test_on_a_real_broker_it_runs_only_on_topics_of_its_own(broker, prefix, tmp_
     deployment = Deployment(broker.bootstrap, prefix, tmp_path)
     if own_traffic:
         deployment.send("transactions", [{"id": "real"}])
-    command = [sys.executable, "-m", "pehra", "demo", "--seconds=3", "--metrics-port=0"]
+    command = [sys.executable, "-m", "pehra", "demo", "--seconds=3", "--metrics-port=0", "--port=0"]
     command += [f"--bootstrap={broker.bootstrap}", f"--prefix={prefix}"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=200)
     assert (done.returncode, "did not write" in done.stderr) == (own_traffic, own_traffic), done.stderr

@@ -17,13 +17,20 @@ from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from benchmarks.speed import latency, plot, replay, scale, start, throughput
+from benchmarks.speed import latency, plot, replay, scale, serve, start, throughput
 from benchmarks.speed.systems import TITLES
 from benchmarks.tables import note
 from tests.support.broker import Broker
 
-_PARTS = {"throughput": throughput, "latency": latency, "start": start, "replay": replay, "scale": scale}
-_ON_KAFKA = {"throughput", "latency", "start"}
+_PARTS = {
+    "throughput": throughput,
+    "latency": latency,
+    "serve": serve,
+    "start": start,
+    "replay": replay,
+    "scale": scale,
+}
+_ON_KAFKA = {"throughput", "latency", "serve", "start"}
 _RESULTS = Path(__file__).parents[1] / "results"
 
 
@@ -49,6 +56,10 @@ def _options():
     numbers("--peer-ladder", [1000, 2000, 4000, 8600, 16_000], "latency: the same for the peers")
     add("--rung-seconds", type=float, default=10, help="latency: the time at each rate of a ladder")
     add("--history-days", type=float, default=46, help="latency: days that Pehra takes in first")
+    add("--request-seconds", type=float, default=30, help="serve: the time at 1,000 requests a second")
+    numbers(
+        "--request-ladder", [2000, 3000, 4000, 6000, 8000, 12_000, 16_000], "serve: rates, until one fails"
+    )
     add("--file", type=Path, help="replay: payments with a fraud column; without it, simulated ones")
     add("--river-replays", type=int, default=1, help="replay: runs of River, which take minutes")
     numbers("--payers", [100_000, 1_000_000], "scale: payers")

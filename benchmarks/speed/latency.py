@@ -27,7 +27,7 @@ def _steps(name, options, broker):
     ours = name == "pehra"
     days = options.history_days if ours else _PEER_HISTORY_DAYS
     with running(name, broker, _QUIX_COMMIT_S) as system:
-        _take_in(system, traffic.next_days(traffic.simulation(days), days))
+        take_in(system, traffic.next_days(traffic.simulation(days), days))
         steps = [_load(name, system, *step) for step in (options.steps if ours else ())]
         for rate in options.ladder if ours else options.peer_ladder:
             steps.append(_load(name, system, rate, options.rung_seconds))
@@ -36,7 +36,7 @@ def _steps(name, options, broker):
     return steps
 
 
-def _take_in(system, history):
+def take_in(system, history):
     system.topics.send(history)
     with system.topics.counting_scores() as scores:
         system.await_scores(scores, len(history.payments))

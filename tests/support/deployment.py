@@ -20,7 +20,7 @@ START_TIMEOUT_S = 120  # The first start on a machine compiles.
 
 
 class Process:
-    """`pehra score` or `pehra learn`."""
+    """A command that keeps running, such as `pehra score`."""
 
     def __init__(self, command, environment, log):
         self._log = log
@@ -34,6 +34,12 @@ class Process:
     def url(self):
         found = self.wait_for(lambda: re.search(r"(http://\S+)/metrics", self.log()), "the metrics port")
         return found[1]
+
+    @cached_property
+    def api(self):
+        return self.wait_for(lambda: re.search(r"Serving at (http://[\d.:]+)", self.log()), "the API's port")[
+            1
+        ]
 
     def wait_for(self, condition, what, timeout_s=START_TIMEOUT_S):
         """Like `wait_until`, but fails at once, with the log, if the process dies."""

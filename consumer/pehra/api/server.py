@@ -29,7 +29,7 @@ _SPARE_FILES = 512
 log = logging.getLogger(__name__)
 
 
-def bind(api: Api) -> socket.socket:
+def bind(api: Api, or_any_port: bool = False) -> socket.socket:
     """It does not listen yet, so that callers go to another replica until this one is ready."""
     if not api.token and not is_loopback(api.host):
         raise PehraError(
@@ -42,6 +42,8 @@ def bind(api: Api) -> socket.socket:
         listener.bind((api.host, api.port))
     except OSError as error:
         listener.close()
+        if or_any_port:
+            return bind(api.model_copy(update={"port": 0}))
         raise PehraError(
             f"Cannot listen on {api.host}:{api.port}: {error.strerror}. Try another --port."
         ) from None

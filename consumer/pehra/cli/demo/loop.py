@@ -5,15 +5,21 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from socket import socket
 from threading import Event
 from typing import Any
 
+import numpy as np
+
+from pehra.api.server import serve
 from pehra.cli.demo.story import Story
+from pehra.compiled import Array
 from pehra.errors import PehraError
 from pehra.kafka.clients import client_config
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.contract import Pace
 from pehra.kafka.runner import Runner
+from pehra.messages.hashing import hash_ids
 from pehra.messages.internal import Examples, Scored
 from pehra.monitor.http import serving
 from pehra.monitor.monitor import Monitor
@@ -40,18 +46,24 @@ class _Witness(Monitor):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, regret_cpu_share=0.2)
         self.scored: list[Scored] = []
-        self._untrained = 0
+        self._payments = self._untrained = 0
 
     def committed(self, stage: str, messages: Sequence[Any], outcome: Outcome, now_ms: int) -> None:
         super().committed(stage, messages, outcome, now_ms)
-        self.scored += [send.message for send in outcome.sends if isinstance(send.message, Scored)]
+        if blocks := [send.message for send in outcome.sends if isinstance(send.message, Scored)]:
+            self._payments += sum(len(block.rows) for block in blocks)
+            self.scored += blocks
         if stage in ("join", "train"):
             sent = sum(send.stream == Stream.EXAMPLES for send in outcome.sends)
             trained = sum(isinstance(message, Examples) for message in messages)
             self._untrained = max(self._untrained + sent - trained, 0)
 
-    def has_learnt(self, payments: int) -> bool:
-        return (self.metrics.value("joined_payments_total") or 0) >= payments and not self._untrained
+    def has_scored(self, ids: Array) -> bool:
+        """A count would not do, because payments also come through the API."""
+        return sum(np.isin(block.rows["id"][:, 0], ids).sum() for block in self.scored) == len(ids)
+
+    def has_learnt(self) -> bool:
+        return (self.metrics.value("joined_payments_total") or 0) >= self._payments and not self._untrained
 
 
 @dataclass
@@ -81,13 +93,12 @@ class Loop:
         simulation, witness = self.story.simulation, self._witness
         tick = simulation.advance(min(step_ms, simulation.end_ms - simulation.now_ms))
         self._sender.send(tick)
-        unread, sent = len(tick.payments), self.story.payments + len(tick.payments)
+        unread, ids = len(tick.payments), hash_ids(tick.payments["id"].to_list())[:, 0]
 
         def done() -> bool:
             nonlocal unread
             unread -= len(self._reader.read())
-            scored = sum(len(block.rows) for block in witness.scored)
-            return unread <= 0 and scored == len(tick.payments) and witness.has_learnt(sent)
+            return unread <= 0 and witness.has_scored(ids) and witness.has_learnt()
 
         _await(done, self._runners)
         scored, witness.scored = witness.scored, []
@@ -96,7 +107,7 @@ class Loop:
 
 
 @contextmanager
-def closed_loop(settings: Settings, seed: int, embedded: bool) -> Iterator[Loop]:
+def closed_loop(settings: Settings, seed: int, listener: socket, embedded: bool) -> Iterator[Loop]:
     ring = load_scenario("ring")
     patient = ring.attacks[0].model_copy(update={"stays_days": _STAYS_DAYS})
     scenario = ring.changed(days=_DAYS, payers=_PAYERS, attacks=[patient], move_days=())
@@ -117,7 +128,8 @@ def closed_loop(settings: Settings, seed: int, embedded: bool) -> Iterator[Loop]
             threads = stack.enter_context(ThreadPoolExecutor())
             stack.callback(stop.set)
             runners = [threads.submit(Runner(service, stop).run) for service in (scoring, learning)]
-            _await(lambda: [ready for _, ready in witness.beats.values()] == [True, True], runners)
+            runners.append(threads.submit(serve, cluster, witness, listener, stop))
+            _await(lambda: sum(ready for _, ready in list(witness.beats.values())) == len(runners), runners)
             yield Loop(Story(simulation, settings), url, witness, scoring, sender, reader, runners)
     except SimulatorError as error:
         raise PehraError(str(error)) from None

@@ -31,8 +31,9 @@ class Screen:
     def busy(self, doing: str) -> AbstractContextManager[object]:
         return self._console.status(doing) if self._console.is_terminal else nullcontext()
 
-    def introduce(self, metrics_url: str, prefix: str | None) -> None:
+    def introduce(self, api_url: str, metrics_url: str, prefix: str | None) -> None:
         self.say("All traffic is synthetic. Pehra blocks a fraud ring, and the ring changes its ways.")
+        self.say(f"Serving at {api_url} while it plays. Ask for a score at {api_url}/docs")
         self.say(f"Metrics are at {metrics_url}" + (f", and topics start with {prefix}" if prefix else ""))
 
     def follow(self, story: Story, ticks: Iterable[None]) -> None:
