@@ -17,7 +17,7 @@ RUN pip install --no-cache-dir /src \
 
 USER 10001
 WORKDIR /var/lib/pehra
-EXPOSE 9464 9465
+EXPOSE 8080 9464 9465 9467
 # numba reads only a cache that it could write to, and the root may be read-only.
 ENTRYPOINT ["sh", "-c", "cp -R /opt/kernels/. $NUMBA_CACHE_DIR && exec pehra \"$@\"", "pehra"]
 CMD ["--help"]

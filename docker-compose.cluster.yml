@@ -16,6 +16,9 @@ services:
   learner:
     <<: *cluster
     extends: { file: docker-compose.yml, service: learner }
+  api:
+    <<: *cluster
+    extends: { file: docker-compose.yml, service: api }
   prometheus:
     extends: { file: docker-compose.yml, service: prometheus }
   grafana:

@@ -12,6 +12,7 @@ x-pehra: &pehra
   environment:
     PEHRA_CONFIG: /etc/pehra/pehra.toml
     PEHRA_KAFKA__BOOTSTRAP: kafka:19092
+    PEHRA_API__TOKEN:
     PEHRA_SECRET: # with no value here, it comes from the shell or .env
   volumes:
     - ./config:/etc/pehra:ro
@@ -63,6 +64,16 @@ services:
     healthcheck:
       <<: *checks
       test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:9465/readyz')"]
+
+  # It needs a token of your own: PEHRA_API__TOKEN=... docker compose --profile api up
+  api:
+    <<: *pehra
+    profiles: [api]
+    command: [serve, --host, 0.0.0.0, --metrics-port, "9467"]
+    ports: ["127.0.0.1:${API_PORT:-8080}:8080"]
+    healthcheck:
+      <<: *checks
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:9467/readyz')"]
 
   # Four weeks in nine minutes. The ring moves half way through.
   simulator:

@@ -33,7 +33,7 @@ from tests.support.deployment import Process
 
 _HISTORY_DAYS = 5
 _FIRST_STEP_RATE, _KAFKA_RATE = 1000, 250
-_CONNECTIONS = 1000
+_CONNECTIONS = 900
 _HEAD = b"POST /v1/score HTTP/1.1\r\nhost: localhost\r\ncontent-length: %d\r\n\r\n"
 
 
@@ -60,10 +60,21 @@ def _beside_kafka(process, cluster, payments, seconds):
     direct = both[::stride]
     del both[::stride]
 
-    async def run():
-        return await asyncio.gather(_over_http(process, both, _FIRST_STEP_RATE), _over_kafka(cluster, direct))
+    async def run(tail):
+        links = await _connect(process)
+        over_http = _over_http(process, both, _FIRST_STEP_RATE, links)
+        return await asyncio.gather(over_http, _over_kafka(producer, topic, tail, direct))
 
-    return uvloop.run(run())
+    producer, topic = (
+        Producer(cluster.producer_config() | {"linger.ms": 1}),
+        cluster.name(Stream.TRANSACTIONS),
+    )
+    producer.list_topics(topic, 10)
+    with closing(Tail(cluster)) as tail:
+        tail.follow(cluster.name(Stream.SCORES))
+        while not tail.caught_up:
+            tail.more(0.05)
+        return uvloop.run(run(tail))
 
 
 def _climb(process, payments, ladder):
@@ -88,8 +99,13 @@ async def _on_schedule(payments, rate):
         yield due_s, payment
 
 
-async def _over_http(process, payments, rate):
+async def _connect(process):
     host, port = process.api.removeprefix("http://").split(":")
+    return [await asyncio.open_connection(host, port) for _ in range(_CONNECTIONS)]
+
+
+async def _over_http(process, payments, rate, links=None):
+    links = links or await _connect(process)
     due, latencies_s, outcomes = asyncio.Queue(), [], Counter()
 
     async def caller(reader, writer):
@@ -102,7 +118,6 @@ async def _over_http(process, payments, rate):
                 latencies_s.append(time.monotonic() - due_s)
                 outcomes["unscored"] += b" 200 " not in head[:16] or b"timed_out" in body
 
-    links = [await asyncio.open_connection(host, port) for _ in range(_CONNECTIONS)]
     callers, began_s = asyncio.gather(*(caller(*link) for link in links)), cpu_s(process)
     async for job in _on_schedule(payments, rate):
         due.put_nowait(job)
@@ -113,25 +128,21 @@ async def _over_http(process, payments, rate):
     return _step(rate, latencies_s) | outcomes | cost
 
 
-async def _over_kafka(cluster, payments):
-    producer, due, latencies_s = Producer(cluster.producer_config() | {"linger.ms": 1}), {}, []
+async def _over_kafka(producer, topic, tail, payments):
+    due, latencies_s = {}, []
 
-    async def read(tail):
+    async def read():
         while len(latencies_s) < len(payments):
             ours = [due.pop(key) for record in tail.more() if (key := record.key()) in due]
             latencies_s.extend(time.monotonic() - due_s for due_s in ours)
             await asyncio.sleep(0.001)
 
-    with closing(Tail(cluster)) as tail:
-        tail.follow(cluster.name(Stream.SCORES))
-        while not tail.caught_up:
-            tail.more(0.05)
-        reading = asyncio.create_task(read(tail))
-        async for due_s, payment in _on_schedule(payments, _KAFKA_RATE):
-            key = orjson.loads(payment)["id"].encode()
-            due[key] = due_s
-            producer.produce(cluster.name(Stream.TRANSACTIONS), payment, key)
-        await asyncio.wait_for(reading, 60)
+    reading = asyncio.create_task(read())
+    async for due_s, payment in _on_schedule(payments, _KAFKA_RATE):
+        key = orjson.loads(payment)["id"].encode()
+        due[key] = due_s
+        producer.produce(topic, payment, key)
+    await asyncio.wait_for(reading, 60)
     return _step(_KAFKA_RATE, latencies_s)
 
 

@@ -12,3 +12,6 @@ scrape_configs:
   - job_name: pehra-learn
     dns_sd_configs:
       - { names: [learner], type: A, port: 9465, refresh_interval: 5s }
+  - job_name: pehra-serve
+    dns_sd_configs:
+      - { names: [api], type: A, port: 9467, refresh_interval: 5s }

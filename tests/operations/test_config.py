@@ -22,8 +22,8 @@ METRICS = {f"pehra_{name}_total" for name in catalogue.COUNTERS} | {
 
 
 def test_the_trial_stack_is_pinned_checked_and_on_loopback():
-    services = compose_services()
-    assert set(services) == {"kafka", "scorer", "learner", "simulator", "prometheus", "grafana"}
+    services = compose_services(COMPOSE_PROFILES="api")
+    assert set(services) == {"kafka", "scorer", "learner", "api", "simulator", "prometheus", "grafana"}
     for name, service in services.items():
         assert "build" in service or re.search(r":v?\d+\.\d+\.\d+$", service["image"])
         assert "healthcheck" in service or name == "simulator"
@@ -32,13 +32,14 @@ def test_the_trial_stack_is_pinned_checked_and_on_loopback():
 
 
 def test_prometheus_and_health_checks_ask_where_replicas_listen():
-    services = compose_services()
+    services = compose_services(COMPOSE_PROFILES="api")
     jobs = yaml.safe_load((CONFIG / "prometheus" / "prometheus.yml").read_text())["scrape_configs"]
     ports = {lookup["names"][0]: lookup["port"] for job in jobs for lookup in job["dns_sd_configs"]}
-    assert set(ports) == {"scorer", "learner"}
+    assert set(ports) == {"scorer", "learner", "api"}
     for name, port in ports.items():
         assert services[name]["command"][-2:] == ["--metrics-port", str(port)]
         assert f":{port}/readyz" in services[name]["healthcheck"]["test"][-1]
+    for name in ("scorer", "learner"):
         assert not {"ports", "container_name"} & set(services[name])  # either would stop --scale
 
 

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from tests.support.deployment import Deployment
+from tests.support.http import request
 from tests.support.stack import Prometheus, command_of, compose_services, panels, queries_without_data
 
 QUERIES = {(p["title"], t["legendFormat"]): t["expr"] for p in panels() for t in p["targets"]}
@@ -20,6 +21,10 @@ class Stack:
         self.members = {name: [self.start(name), self.start(name)] for name in ("scorer", "learner")}
         for name, members in self.members.items():
             self.prometheus.watch(name, members)
+        self.api = deployment.start(
+            "serve", "--port=0"
+        )  # On loopback, where Compose has it on every address.
+        self.prometheus.watch("api", [self.api])
         self.shows("Scorers ready", "scorers", 2)
         self.shows("Learners ready", "learners", 2)
 
@@ -60,6 +65,7 @@ def test_every_panel_has_data_and_agrees_with_the_topics(broker, prefix, tmp_pat
         assert stack.value("Fraud in rupees", "{{outcome}}") == pytest.approx(rupees, rel=0.03)
 
         def empty():
+            request(stack.api.api + "/v1/score", payments[-1])  # A retry, so that no count above changes.
             return queries_without_data(stack.prometheus.url, start_s, time.time())
 
         try:
