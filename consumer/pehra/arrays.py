@@ -17,11 +17,11 @@ def joined(blocks: Sequence[Array]) -> Array:
 
 def conformed(rows: Array, dtype: np.dtype[Any]) -> Array:
     """Stored rows in today's type. Fields are matched by name, and a new one starts at zero."""
-    if rows.dtype == dtype:
+    if rows.dtype is dtype or rows.dtype == dtype:
         return rows
     result = np.zeros(len(rows), dtype)
     for name in set(rows.dtype.names or ()) & set(dtype.names or ()):
-        result[name] = rows[name]
+        result[name] = conformed(rows[name], dtype[name]) if dtype[name].names else rows[name]
     return result
 
 

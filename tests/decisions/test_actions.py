@@ -144,7 +144,7 @@ def test_a_wrong_lists_file_is_refused_without_quoting_it(tmp_path, text):
 
 
 def test_all_shares_and_the_base_rate_add_up_to_the_logit(trained):
-    pipeline, hours = trained.pipeline, (trained.pipeline.scorer.clock.now_ms - at_ms(0)) / (DAY_MS / 24)
+    pipeline, hours = trained.pipeline, (trained.pipeline.scorer.time.now_ms - at_ms(0)) / (DAY_MS / 24)
     ways = {"kind": "p2p", "channel": "intent"}
     sent = [
         payment(

@@ -56,6 +56,15 @@ def test_counts_decay_and_leave_out_nothing():
     assert found["payments_1h"] == pytest.approx(1 + 3 / np.e, rel=0.01)
 
 
+@pytest.mark.parametrize("stray_hours", [-25, -24 * 365 * 50, 46, 24 * 365 * 70])
+def test_one_wrong_date_leaves_the_payers_velocity_as_it_was(stray_hours):
+    burst = [{"hours": minute / 60} for minute in range(40)]
+    clean = features(burst, hours=0.7)["payments_1h"]
+    assert features([*burst, {"hours": stray_hours}], hours=0.7)["payments_1h"] == pytest.approx(
+        clean, abs=1.1
+    )
+
+
 @given(
     st.lists(st.tuples(st.integers(0, 3), st.floats(0, 500), st.integers(0, 10**5)), min_size=2, max_size=40),
     st.sets(st.integers(1, 39)),

@@ -20,7 +20,7 @@ from tests.support.events import label, labels, payments
 from tests.support.formats import BASIS, FROZEN, PROBE, SAMPLES
 
 
-@pytest.fixture(params=range(1, wire.VERSION + 1))
+@pytest.fixture(params=sorted(path.stem for path in FROZEN.glob("*.zip")))
 def frozen(request, tmp_path):
     shutil.unpack_archive(FROZEN / f"{request.param}.zip", tmp_path)
     return tmp_path

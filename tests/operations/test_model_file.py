@@ -17,7 +17,6 @@ from pehra.model.lessons import lessons
 from pehra.model.versions import MAX_VERSIONS, History, Part, Snapshot, split
 from pehra.settings import Settings
 from pehra.stages.commands import Adopt, Inbox
-from pehra.stages.fold import Stream
 from pehra.stages.profiles import Page
 from pehra.stages.train import Train
 from pehra.stages.warm_start_state import deal
@@ -81,9 +80,8 @@ def test_each_profile_is_dealt_to_the_partition_that_scores_its_payer(history):
 def test_the_history_is_bounded_and_reaches_back_weeks():
     history, snapshot, stored = History(), untrained(), set()
     for hour in range(60 * 24):
-        for send in history.keep(hour, snapshot, hour * HOUR_MS, ""):
-            assert send.stream == Stream.VERSIONS
-            (stored.add if send.message else stored.remove)(send.key)
+        for key, part in history.keep(hour, snapshot, hour * HOUR_MS, "").items():
+            (stored.add if part else stored.remove)(key)
     ages_ms = np.array([hour * HOUR_MS - version.written_ms for version in history.versions])
     assert len(stored) == len(ages_ms) == MAX_VERSIONS
     assert ages_ms[0] >= 28 * DAY_MS

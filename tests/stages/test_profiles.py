@@ -23,7 +23,7 @@ def traffic(rng, payers, count, start_ms, gap_ms=1):
     rows = np.zeros(count, PAYMENT)
     rows["id"] = rng.integers(1, 2**63, (count, 2))
     rows["payer"], rows["payee"] = rng.choice(payers, (2, count))
-    rows["time_ms"] = start_ms + np.arange(count) * gap_ms
+    rows["time_ms"] = rows["clock_ms"] = start_ms + np.arange(count) * gap_ms
     rows["amount_paise"] = rng.integers(1, 10**6, count)
     return Payments(rows, [""] * count, {})
 
@@ -74,7 +74,9 @@ def test_a_run_of_future_dates_makes_nobody_idle():
     rng, scorer = np.random.default_rng(0), new_scorer()
     payers = rng.integers(1, 2**63, 1000).astype(np.uint64)
     scorer.step([traffic(rng, payers, 20_000, START_MS)], Turn(0))
-    scorer.step([traffic(rng, payers[:10], 500, START_MS + 365 * DAY_MS)], Turn(0))
-    assert scorer.clock.now_ms > START_MS + 365 * DAY_MS
+    strays = traffic(rng, payers[:10], 500, START_MS + 365 * DAY_MS)
+    strays.rows["clock_in_doubt"] = True
+    scorer.step([strays], Turn(0))
+    assert scorer.time.now_ms > START_MS + 365 * DAY_MS
     assert scorer.save(Turn(0, 1))
     assert len(scorer.profiles) == 1000

@@ -64,11 +64,12 @@ def test_weights_do_not_depend_on_batching(examples, shares):
 def test_a_run_of_future_dates_drops_no_reputation(examples):
     *_, last = cut(examples, [len(examples.rows) - 1000])
     rows = last.rows.copy()
-    rows["payment"]["time_ms"] += 365 * DAY_MS
+    rows["payment"]["clock_ms"] += 365 * DAY_MS
+    rows["payment"]["clock_in_doubt"] = True
     train = trained([examples])
     known = train.reputation.rows()["key"]
     train.step([Examples(rows, last.features, last.codes)], Turn(0))
-    assert train.learner.tally.clock.now_ms > rows["payment"]["time_ms"].min()
+    assert train.learner.tally.time.now_ms > rows["payment"]["clock_ms"].min()
     assert len(known) > 100 and np.isin(known, train.reputation.rows()["key"]).all()
 
 

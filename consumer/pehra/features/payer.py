@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from pehra.compiled import Array, Record, kernel
+from pehra.messages.stream_time import not_ahead
 from pehra.units import DAY_MS, HOUR_MS, MINUTE_MS
 
 IDLE_MS = 180 * DAY_MS
@@ -23,7 +24,6 @@ PROFILE = np.dtype(
         ("key", "<u8"),
         ("saved_at", "<i8"),  # the input offset when this row was last saved
         ("last_ms", "<i8"),
-        ("stray_ms", "<i8"),  # the time of the previous payment, if it was too far off to believe
         ("device_since_ms", "<i8"),  # when the payer last turned to a device that was new
         ("payee_since_ms", "<i8"),  # when the payer first paid newest_payee
         ("ids", "<u8", 16),  # newest first, like payees and devices
@@ -55,7 +55,7 @@ def observe(profiles: Array, slots: Array, payments: Array, hours: Array) -> tup
         profile, payment = profiles[slots[i]], payments[i]
         fresh[i] = not _remember(profile.ids, payment.id[0])
         if fresh[i]:
-            last_ms = profile.last_ms
+            last_ms = profile.last_ms = not_ahead(profile.last_ms, payment)
             _age(profile, payment.time_ms)
             before[i] = profile
             before[i].last_ms = last_ms
@@ -65,18 +65,9 @@ def observe(profiles: Array, slots: Array, payments: Array, hours: Array) -> tup
 
 @kernel
 def _age(profile: Record, time_ms: int) -> None:
-    """Decay the counts up to this time. A time that is far off is believed only if the next one agrees."""
-    elapsed_ms = time_ms - profile.last_ms
-    if profile.payments and abs(elapsed_ms) > IDLE_MS:
-        confirmed = profile.stray_ms != 0 and abs(time_ms - profile.stray_ms) <= IDLE_MS
-        if not confirmed:
-            profile.stray_ms = time_ms | 1
-            return
-    profile.stray_ms = 0
-    # Slightly out of order is normal. Far behind means that the previous time was wrong.
-    if not -DAY_MS < elapsed_ms < 0:
-        profile.last_ms = time_ms
-    elapsed_ms = max(elapsed_ms, 0)
+    """Decay the counts up to this time. A payment that is out of order leaves them as they are."""
+    elapsed_ms = max(time_ms - profile.last_ms, 0)
+    profile.last_ms += elapsed_ms
     for k in range(len(SPANS_MS)):
         profile.counts[k] *= math.exp(-min(elapsed_ms / SPANS_MS[k], 50.0))
     profile.day_rupees *= math.exp(-min(elapsed_ms / DAY_MS, 50.0))
@@ -86,9 +77,10 @@ def _age(profile: Record, time_ms: int) -> None:
 @kernel
 def _add(profile: Record, payment: Record, hour: float) -> None:
     rupees = payment.amount_paise / 100
+    age_ms = profile.last_ms - payment.time_ms
     for k in range(len(SPANS_MS)):
-        profile.counts[k] += 1
-    profile.day_rupees += rupees
+        profile.counts[k] += math.exp(-age_ms / SPANS_MS[k]) if age_ms else 1
+    profile.day_rupees += rupees * math.exp(-age_ms / DAY_MS)
     profile.week_outliers += profile.payments > 3 and rupees > _OUTLIER_RATIO * profile.usual_rupees
     if not _remember(profile.payees, np.uint32(payment.payee)):
         profile.newest_payee, profile.payee_since_ms = np.uint32(payment.payee), payment.time_ms

@@ -2,16 +2,26 @@
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from pehra.arrays import joined
+from pehra.arrays import conformed, joined
 from pehra.compiled import Array
 
 KINDS = ("p2p", "p2m")
 CHANNELS = ("qr", "intent", "collect", "contact")
+
+TIMES = [
+    ("time_ms", "<i8"),  # the time to trust; rows can still be out of order
+    ("stated_ms", "<i8"),  # the time as it was sent, for display only
+    ("clock_ms", "<i8"),  # the time of its input partition when it came
+    ("clock_in_doubt", "?"),  # that clock has leapt lately, or has only just started
+    ("late", "?"),  # it is too old for its score to stop it
+    ("backlog", "?"),  # it was read more than `labels.wait` behind the end of its topic
+]
+"""What ROUTE stamps on each payment. The parser leaves the stated time in `time_ms`."""
 
 PAYMENT = np.dtype(
     [
@@ -19,26 +29,44 @@ PAYMENT = np.dtype(
         ("payer", "<u8"),  # hashes are never 0, and an address hashes alike as payer and as payee
         ("payee", "<u8"),
         ("device", "<u8"),  # 0 when missing
-        ("time_ms", "<i8"),
+        *TIMES,
         ("arrived_ms", "<i8"),  # when it reached Kafka; 0 when unknown
         ("amount_paise", "<i8"),
         ("mcc", "<u2"),  # 0 when missing
         ("kind", "u1"),  # 1 + its place in KINDS; 0 when missing
         ("channel", "u1"),  # 1 + its place in CHANNELS; 0 when missing
         ("failed", "?"),  # it failed, or another system stopped it
+        ("repeat", "?"),  # its id has been seen before, so it brings at most a new outcome
     ]
 )
 
-UNKNOWN, GOOD, FRAUD, FAILED = range(4)
-"""What is known of a payment. FAILED is a label that carries only an outcome."""
+UNKNOWN, GOOD, FRAUD, FAILED, WENT_THROUGH, LET_THROUGH = range(6)
+"""What is known of a payment. The last three tell only its outcome; LET_THROUGH undoes a block."""
+
+SOURCE_BYTES = 20
 
 LABEL = np.dtype(
     [
         ("id", "<u8", 2),
         ("time_ms", "<i8"),  # 0 when missing
-        ("verdict", "u1"),  # GOOD, FRAUD or FAILED
+        ("verdict", "u1"),  # any of the above but UNKNOWN
+        ("source", f"S{SOURCE_BYTES}"),  # in lower case; empty when missing
     ]
 )
+
+
+def upgrade_rows(message: Any, dtype: np.dtype[Any]) -> None:
+    """Give a message's `rows` today's fields, if an earlier release stored them with others."""
+    if not message.rows.dtype.names:
+        raise ValueError("its rows have no fields")
+    if (rows := conformed(message.rows, dtype)) is message.rows:
+        return
+    stored, payments = (r["payment"] if "payment" in (dtype.names or ()) else r for r in (message.rows, rows))
+    if "clock_ms" in set(payments.dtype.names or ()) - set(stored.dtype.names or ()):
+        # Format 1 judged no date at the door, so these rows may move time but must not delete anything.
+        payments["stated_ms"] = payments["clock_ms"] = payments["time_ms"]
+        payments["clock_in_doubt"] = True
+    structs.force_setattr(message, "rows", rows)
 
 
 class Payments(Struct, frozen=True, tag="payments"):
@@ -49,6 +77,9 @@ class Payments(Struct, frozen=True, tag="payments"):
     """The ids as they were sent, for the scores."""
     signals: dict[str, Array]
     """The user's own fields as float64, NaN when missing. A category is a hash below 2**32."""
+
+    def __post_init__(self) -> None:
+        upgrade_rows(self, PAYMENT)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -76,3 +107,6 @@ class Labels(Struct, frozen=True, tag="labels"):
     """A block of labels, in order of arrival."""
 
     rows: Array
+
+    def __post_init__(self) -> None:
+        upgrade_rows(self, LABEL)

@@ -56,7 +56,7 @@ class Parser:
 
     def _payments(self, batch: "_Batch", arrived_ms: Sequence[int]) -> Payments:
         columns = {name: batch.kept(column) for name, column in batch.read(self._payment).items()}
-        rows = np.empty(len(columns["id"]), PAYMENT)
+        rows = np.zeros(len(columns["id"]), PAYMENT)
         rows["id"] = hash_ids(columns["id"])
         rows["arrived_ms"] = batch.kept(arrived_ms)
         for name, stored in STORED_AS.items():
@@ -79,7 +79,7 @@ class Parser:
 
 def label_rows(id_hashes: Array, time_ms: Array, fraud: Array, outcome: Array) -> Array:
     """LABEL rows from the columns as read. An answer on fraud, either way, outranks the outcome."""
-    rows = np.empty(len(fraud), LABEL)
+    rows = np.zeros(len(fraud), LABEL)
     rows["id"], rows["time_ms"] = id_hashes, time_ms
     rows["verdict"] = np.select([fraud == 1, fraud == 0, outcome == FAILED], [FRAUD, GOOD, FAILED], UNKNOWN)
     return rows.compress(rows["verdict"] != UNKNOWN)

@@ -4,6 +4,7 @@ import numpy as np
 from msgspec import Struct
 
 from pehra.compiled import Array
+from pehra.messages.events import TIMES, upgrade_rows
 
 ALLOW, REVIEW, BLOCK = range(3)
 ACTIONS = ("allow", "review", "block")
@@ -14,14 +15,13 @@ SCORED = np.dtype(
         ("payer", "<u8"),
         ("payee", "<u8"),
         ("device", "<u8"),
-        ("time_ms", "<i8"),
+        *TIMES,
         ("amount_paise", "<i8"),
         ("margin", "<f4"),  # the logit of the score that was served
         ("weight", "<f4"),  # how many payments it stands for: above 1 if it was let through to learn from
         ("surprise", "i1"),  # its amount over the payer's usual, in eighths of a doubling
         ("action", "u1"),
         ("failed", "?"),
-        ("late", "?"),
         ("warm", "?"),  # the model had learnt enough for the score to mean something
         ("ordinary", "?"),  # it scored in the lower half of the payments around it
     ]
@@ -50,6 +50,9 @@ class Scored(Struct, frozen=True, tag="scored"):
     features: Features
     codes: Array
 
+    def __post_init__(self) -> None:
+        upgrade_rows(self, SCORED)
+
 
 class Waiting(Scored, frozen=True, tag="waiting"):
     """Payments that a replay had not learnt when it ended, with what it knew of their labels."""
@@ -73,6 +76,9 @@ class Examples(Struct, frozen=True, tag="examples"):
     rows: Array
     features: Features
     codes: Array
+
+    def __post_init__(self) -> None:
+        upgrade_rows(self, EXAMPLE)
 
 
 class Model(Struct, frozen=True, tag="model"):

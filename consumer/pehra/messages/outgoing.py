@@ -49,7 +49,7 @@ def render(block: Scores) -> Iterator[bytes]:
     messages = map(
         _Message,
         block.ids,
-        np.datetime_as_string(rows["time_ms"].astype("datetime64[ms]"), timezone="UTC").tolist(),
+        np.datetime_as_string(rows["stated_ms"].astype("datetime64[ms]"), timezone="UTC").tolist(),
         block.scores.tolist(),
         _ACTIONS[rows["action"]].tolist(),
         map(block.reasons.get, range(len(rows)), repeat(())),

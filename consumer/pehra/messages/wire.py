@@ -12,7 +12,7 @@ import numpy as np
 from pehra.compiled import Array
 from pehra.errors import FormatError
 
-VERSION = 1
+VERSION = 2
 _PREFIX = bytes([VERSION])
 _RENAMED = {"tells": "updates_reputation", "teaches": "updates_weights"}
 """Fields that format 1 stored under another name."""
@@ -29,11 +29,11 @@ def decode(data: bytes, expected: Any) -> Any:
             f"Stored data has format {data[0]}, and this release reads up to {VERSION}. "
             "If a newer Pehra wrote it, upgrade this one."
         )
-    if data[:1] != _PREFIX:
+    if data[:1] < b"\x01":
         raise FormatError("Stored data is damaged, or was not written by Pehra: it has no format number")
     try:
         return _decoder(expected).decode(memoryview(data)[1:])
-    except (ValueError, RecursionError, SyntaxError) as error:  # numpy parses a type as Python
+    except (ValueError, TypeError, RecursionError, SyntaxError) as error:  # numpy parses a type as Python
         raise FormatError(f"Stored data is damaged, or was not written by Pehra: {error}") from None
 
 

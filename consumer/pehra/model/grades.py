@@ -7,8 +7,8 @@ from msgspec import Struct, field
 
 from pehra.compiled import Array, kernel
 from pehra.features.local_time import local_hours
-from pehra.messages.clock import Clock
 from pehra.messages.internal import ALLOW
+from pehra.messages.stream_time import StreamTime
 from pehra.model.learner import counted
 from pehra.model.sgd import sigmoid
 from pehra.settings import Settings
@@ -40,11 +40,12 @@ class Grades(Struct, tag="grades"):
     rolling: Array = field(default_factory=lambda: np.zeros((24, len(SCORE_BANDS)), SUMS))
     """Decayed sums, by the payment's hour of day and its band of score."""
     total: Array = field(default_factory=lambda: np.zeros(1, SUMS))
-    clock: Clock = field(default_factory=Clock)
+    time: StreamTime = field(default_factory=StreamTime)
 
     def add(self, examples: Array, settings: Settings) -> None:
         hours = local_hours(examples["payment"]["time_ms"], settings.timezone)
-        elapsed = np.diff(np.append(self.clock.now_ms // HOUR_MS, self.clock.hours_at(examples)))
+        from_ms = self.time.now_ms or examples["payment"]["clock_ms"][:1]
+        elapsed = np.diff(np.append(from_ms, self.time.follow(examples["payment"])) // HOUR_MS)
         _add(self.rolling, self.rolling.view(np.float64), self.total, examples, hours, elapsed)
 
 
@@ -52,10 +53,10 @@ class Grades(Struct, tag="grades"):
 def _add(rolling: Array, numbers: Array, total: Array, examples: Array, hours: Array, elapsed: Array) -> None:
     for i, example in enumerate(examples):
         payment = example.payment
-        if not example.updates_weights:
-            continue
         if elapsed[i] > 0:
             numbers[:] *= 0.5 ** (min(elapsed[i], 24) / HALF_LIFE_HOURS)
+        if not example.updates_weights:
+            continue
         payments, frauds = counted(example)
         score, flagged, band = sigmoid(float(payment.margin)), payment.action != ALLOW, 0
         while score > SCORE_BANDS[band]:

@@ -5,9 +5,9 @@ from msgspec import Struct, field, structs
 
 from pehra.compiled import Array, Record, kernel
 from pehra.errors import PehraError
-from pehra.messages.clock import Clock
 from pehra.messages.events import FRAUD, UNKNOWN
 from pehra.messages.internal import ALLOW, Model, check_weights
+from pehra.messages.stream_time import StreamTime
 from pehra.model.adwin import ADWIN
 from pehra.model.basis import BIAS, Basis, expand, scratch
 from pehra.model.sgd import STEP_RULES, Rule, Weights, descend, forget, margin_of, sigmoid
@@ -33,7 +33,7 @@ class Tally(Struct):
     goods: float = 0.0
     hour: int = 0
     """The latest hour of payment time that has been learnt."""
-    clock: Clock = field(default_factory=Clock)
+    time: StreamTime = field(default_factory=StreamTime)
     hurried_until_hour: int = 0
     drifts: int = 0
     drift_ms: int = 0
@@ -80,7 +80,7 @@ class Learner:
     def learn(self, examples: Array, codes: Array) -> None:
         """Apply the examples in order. `codes` has a row for each one that was sampled."""
         start = first_code = 0
-        hours = self.tally.clock.hours_at(examples)
+        hours = self.tally.time.follow(examples["payment"]) // HOUR_MS
         for stop in [*self._drifts(examples), None]:
             sampled = start + examples["sampled"][start:stop].nonzero()[0]
             self._descend(
@@ -139,7 +139,7 @@ class Learner:
 
 def _copied(tally: Tally) -> Tally:
     missed = structs.replace(tally.missed, buckets=list(tally.missed.buckets))
-    return structs.replace(tally, missed=missed, clock=Clock(tally.clock.works.copy()))
+    return structs.replace(tally, missed=missed, time=structs.replace(tally.time))
 
 
 @kernel

@@ -19,7 +19,7 @@ _HOURS = (_DAYS + 2) * 24
 _BINS = 17  # the first is for a missing value
 _LOWEST_MARGIN = -12
 _FILED_AT_ONCE = 256
-"""Enough payments that a few wrong dates cannot move their median time."""
+"""Filing has a fixed cost, which a live batch of a few payments should not pay."""
 
 _ENOUGH_PAYMENTS = 1000
 """With fewer in a day, chance alone would look like a shift."""
@@ -46,8 +46,8 @@ class FeatureShift:
         self._unfiled_rows += len(scored.rows)
         if self._unfiled_rows >= _FILED_AT_ONCE:
             rows = joined([block.rows for block in self._unfiled])
-            hours = rows["time_ms"] // HOUR_MS
-            self._hour = int(np.partition(hours, len(hours) // 2)[len(hours) // 2])
+            hours = rows["clock_ms"] // HOUR_MS
+            self._hour = int(hours[-1])
             self._first_hour = min(self._first_hour or self._hour, self._hour)
             self._count(hours, rows["margin"].copy(), np.concatenate([b.codes for b in self._unfiled]))
             self._unfiled, self._unfiled_rows = [], 0

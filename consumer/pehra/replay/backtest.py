@@ -37,7 +37,7 @@ def play(pipeline: Pipeline, payments: PaymentFile, labels: Array) -> Iterator[T
         examples = pipeline.learn(Labels(labels[delivered:due]), now_ms)
         delivered = due
         block = payments.block(start, stop)
-        scores, scored = pipeline.score(block)
+        scores, scored = pipeline.score(block, sorted_by_time=True)
         yield Tick(start + _places(block.ids, scores.ids), scores, scored, examples)
     now_ms = int(payments.time_ms[-1])
     pipeline.learn(Labels(labels[delivered : label_times_ms.searchsorted(now_ms, "right")]), now_ms)

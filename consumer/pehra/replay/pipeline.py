@@ -9,6 +9,7 @@ from pehra.messages.events import Labels, Payments
 from pehra.messages.hashing import Hasher
 from pehra.messages.internal import Examples, LabelProgress, Model, Scored
 from pehra.messages.outgoing import Scores
+from pehra.messages.timekeeper import Timekeeper
 from pehra.model.basis import Basis
 from pehra.model.file import ModelFile, write_model
 from pehra.settings import Settings
@@ -29,6 +30,7 @@ class Pipeline:
         self.basis = Basis(settings.signals)
         self.serving_state = ServingState(self.basis)
         self.serving_state.lists = Lists.read(settings.decisions.lists, Hasher(settings.secret))
+        self.timekeeper = Timekeeper()
         self.scorer = Score(settings, self.serving_state)
         self.joiner = Join(settings, self.basis, MemoryStore())
         self.trainer = Train(settings, self.basis)
@@ -37,8 +39,9 @@ class Pipeline:
         """Whether the scorer keeps the weights that it has. Reputations still follow the labels."""
         self._ledger: list[Entry] = []
 
-    def score(self, payments: Payments) -> tuple[Scores, list[Scored]]:
+    def score(self, payments: Payments, sorted_by_time: bool = False) -> tuple[Scores, list[Scored]]:
         """The scores, and the same payments with their features as scored."""
+        self.timekeeper.stamp(payments.rows, sorted_by_time)
         sent = self._step(self.scorer, [payments], 0)
         scored = sent.get(Stream.LEDGER, [])
         self._ledger += scored
@@ -56,7 +59,7 @@ class Pipeline:
 
     def save(self, path: Path) -> None:
         """Write all that has been learnt to a model file, for a warm start."""
-        state = capture(self.scorer, self.joiner)
+        state = capture(self.scorer, self.joiner, self.timekeeper.settled_ms)
         write_model(path, ModelFile.of(self.settings, self.trainer.snapshot(), state))
 
     def _step(self, stage: Stage[Any], messages: list[Any], now_ms: int) -> dict[Stream, list[Any]]:

@@ -5,22 +5,36 @@ from collections.abc import Sequence
 import numpy as np
 
 from pehra.arrays import shards
+from pehra.messages import wire
 from pehra.messages.events import Labels
 from pehra.messages.incoming import Parser
 from pehra.messages.internal import LabelProgress
-from pehra.stages.fold import BLOCK_ROWS, Incoming, Outcome, Position, Send, Stage, Stream, Turn
+from pehra.messages.timekeeper import Timekeeper
+from pehra.stages.fold import BLOCK_ROWS, Incoming, Message, Outcome, Position, Send, Stage, Stream, Turn
 
 _PAYMENT_BLOCK_ROWS = 1024  # a payment also carries its id as text, and the user's signals
 
 
-class RoutePayments(Stage[Incoming]):
+class _Route(Stage[Message]):
+    """Its only state is the time of its partition."""
+
     def __init__(self, parser: Parser, partitions: int) -> None:
         self._parser, self._partitions = parser, partitions
+        self._timekeeper = Timekeeper()
 
+    def checkpoint(self) -> bytes:
+        return wire.encode(self._timekeeper)
+
+    def resume(self, checkpoint: bytes) -> None:
+        self._timekeeper = wire.decode(checkpoint, Timekeeper)
+
+
+class RoutePayments(_Route[Incoming]):
     def step(self, messages: Sequence[Incoming], turn: Turn) -> Outcome:
         outcome = Outcome()
         for batch in messages:
             payments, outcome.rejections = self._parser.payments(batch.values, batch.arrived_ms)
+            self._timekeeper.stamp(payments.rows)
             for partition, which in shards(payments.rows["payer"], self._partitions, _PAYMENT_BLOCK_ROWS):
                 outcome.sends.append(Send(Stream.PAYMENTS, payments.take(which), partition))
         return outcome

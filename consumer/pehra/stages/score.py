@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from pehra.arrays import conformed, shards
 from pehra.compiled import Array
@@ -16,16 +16,16 @@ from pehra.features.catalogue import Seen
 from pehra.features.local_time import local_hours, local_ms
 from pehra.features.scales import MISSING
 from pehra.messages import wire
-from pehra.messages.clock import Clock
-from pehra.messages.events import Payments
+from pehra.messages.events import TIMES, Payments
 from pehra.messages.internal import ACTIONS, ALLOW, REVIEW, SCORED, Scored
 from pehra.messages.outgoing import Reason, Scores
+from pehra.messages.stream_time import StreamTime
 from pehra.settings import Settings
 from pehra.stages.fold import BLOCK_ROWS, Count, Outcome, Send, Stage, Stream, Turn
 from pehra.stages.profiles import Page, Profiles, Round
 from pehra.stages.serving_state import ServingState
 
-_COPIED = ("id", "payer", "payee", "device", "time_ms", "amount_paise", "failed")
+_COPIED = ("id", "payer", "payee", "device", "amount_paise", "failed", *(name for name, _ in TIMES))
 _MAX_MARGIN = 30.0  # beyond it, a score would round to exactly 1
 
 
@@ -50,9 +50,9 @@ Saved = Page | Thresholds | Replayed
 
 
 class ScoreCheckpoint(Struct, frozen=True):
-    clock: Clock
     allowance: Allowance
     round: Round
+    time: StreamTime = field(default_factory=StreamTime)
 
 
 class Score(Stage[Payments]):
@@ -61,7 +61,7 @@ class Score(Stage[Payments]):
     ) -> None:
         self.profiles = Profiles()
         self.policy = Policy(settings, partitions)
-        self.clock = Clock()
+        self.time = StreamTime()
         self._replayed: Replayed | None = None
         self._settings, self._serving_state, self._basis = settings, serving_state, serving_state.basis
         self._partition, self._partitions = partition, partitions
@@ -109,13 +109,13 @@ class Score(Stage[Payments]):
         eighths = 8 * np.log2(values[self._basis.names.index("amount_over_usual")])
         rows["surprise"] = np.where(np.isnan(eighths), 0, eighths.round().clip(-127, 127))
         arrived_ms = payments["arrived_ms"]
-        rows["late"] = (arrived_ms > 0) & (arrived_ms < turn.now_ms - self._settings.decisions.late_after_ms)
+        rows["late"] |= (arrived_ms > 0) & (arrived_ms < turn.now_ms - self._settings.decisions.late_after_ms)
         return rows
 
     def _decide(
         self, rows: Array, margins: Array, values: Array, codes: Array, counts: Counter[Count]
     ) -> dict[int, list[Reason]]:
-        clock_ms = local_ms(self.clock.advance(rows["time_ms"], rows["late"]), self._settings.timezone)
+        clock_ms = local_ms(self.time.follow(rows), self._settings.timezone)
         listed = self._serving_state.lists.find(rows)
         if self._serving_state.warm:
             alerts, rows["ordinary"] = self.policy.alerts(margins, clock_ms)
@@ -173,7 +173,7 @@ class Score(Stage[Payments]):
     # Recovery
 
     def save(self, turn: Turn) -> list[Send]:
-        pages = list(self.profiles.due_pages(turn, self.clock.sure_ms))
+        pages = list(self.profiles.due_pages(turn, self.time.settled_ms))
         return self.saving(pages) if pages else []
 
     def saving(self, pages: Sequence[Page]) -> list[Send]:
@@ -182,7 +182,7 @@ class Score(Stage[Payments]):
         return [Send(Stream.PROFILES, part, self._partition, key) for key, part in parts.items()]
 
     def checkpoint(self) -> bytes:
-        return wire.encode(ScoreCheckpoint(self.clock, self.policy.allowance, self.profiles.round))
+        return wire.encode(ScoreCheckpoint(self.policy.allowance, self.profiles.round, self.time))
 
     def load(self, saved: Saved) -> None:
         match saved:
@@ -204,4 +204,4 @@ class Score(Stage[Payments]):
 
     def resume(self, checkpoint: bytes) -> None:
         saved: ScoreCheckpoint = wire.decode(checkpoint, ScoreCheckpoint)
-        self.clock, self.policy.allowance, self.profiles.round = saved.clock, saved.allowance, saved.round
+        self.time, self.policy.allowance, self.profiles.round = saved.time, saved.allowance, saved.round

@@ -73,10 +73,10 @@ class Train(Stage[Examples]):
         outcome.counts["examples", "learnt"] += int((sampled > 0).sum())
         outcome.counts["examples", "unsampled"] += int((sampled == 0).sum())
         changed = [told]
-        sure_ms = self.learner.tally.clock.sure_ms
-        if sure_ms // DAY_MS != self.state.pruned_day or len(self.reputation) > MAX_ROWS:
-            self.state.pruned_day = sure_ms // DAY_MS
-            changed.append(self.reputation.prune(sure_ms))
+        settled_ms = self.learner.tally.time.settled_ms
+        if settled_ms // DAY_MS != self.state.pruned_day or len(self.reputation) > MAX_ROWS:
+            self.state.pruned_day = settled_ms // DAY_MS
+            changed.append(self.reputation.prune(settled_ms))
         outcome.sends += self._publish(joined(changed), turn)
 
     def obey(self, command: Command, turn: Turn) -> list[Send]:

@@ -15,9 +15,9 @@ from pehra.stages.profiles import PAGE_ROWS, Page
 from pehra.stages.score import Replayed, Score, Thresholds
 
 
-def capture(scorer: Score, joiner: Join) -> WarmStartState:
+def capture(scorer: Score, joiner: Join, until_ms: int) -> WarmStartState:
     profiles = [page.rows[page.rows["key"] != 0] for page in scorer.profiles.pages()]
-    return WarmStartState(profiles, scorer.policy.budget, joiner.waiting(), scorer.clock.sure_ms)
+    return WarmStartState(profiles, scorer.policy.budget, joiner.waiting(), until_ms)
 
 
 def deal(state: WarmStartState, partitions: int, now_ms: int) -> Iterator[Send]:

@@ -9,7 +9,6 @@ import numpy as np
 from pehra.compiled import Array
 from pehra.decisions.policy import Policy
 from pehra.features.local_time import local_ms
-from pehra.messages.clock import Clock
 from pehra.replay.grading.span import Span
 from pehra.replay.run import Run
 
@@ -28,7 +27,7 @@ def as_many_alerts(span: Span, scores: Array) -> Array:
 
 
 def _review(run: Run, positions: Array, scores: Array) -> Array:
-    clock_ms = local_ms(Clock().advance(run.payments.time_ms[positions]), run.settings.timezone)
+    clock_ms = local_ms(run.payments.time_ms[positions], run.settings.timezone)
     return Policy(run.settings, 1).alerts(np.log(scores) - np.log1p(-scores), clock_ms)[0]
 
 

@@ -1,0 +1,38 @@
+"""The time of the stream as a later stage sees it, from the clocks that ROUTE stamped on its rows."""
+
+import numpy as np
+from msgspec import Struct
+
+from pehra.compiled import Array, Record, kernel
+from pehra.units import DAY_MS
+
+
+class StreamTime(Struct):
+    now_ms: int = 0
+    """The latest clock of any input partition. It goes back only when ROUTE takes a leap back."""
+    settled_ms: int = 0
+    """The latest clock that was not in doubt. Whatever deletes state goes by this."""
+
+    def follow(self, rows: Array) -> Array:
+        """Take in stamped rows. Returns `now_ms` as it stood after each."""
+        readings_ms, self.now_ms, self.settled_ms = _follow(
+            rows["clock_ms"].copy(), rows["clock_in_doubt"].copy(), self.now_ms, self.settled_ms
+        )
+        return readings_ms
+
+
+@kernel
+def not_ahead(stored_ms: int, payment: Record) -> int:
+    """A time kept in some state, or this payment's if the time dates from a leap that ROUTE took back."""
+    return int(payment.time_ms if stored_ms > max(payment.clock_ms, payment.time_ms) + DAY_MS else stored_ms)
+
+
+@kernel
+def _follow(clocks_ms: Array, in_doubt: Array, now_ms: int, settled_ms: int) -> tuple[Array, int, int]:
+    readings_ms = np.empty(len(clocks_ms), np.int64)
+    for i, clock_ms in enumerate(clocks_ms):
+        if clock_ms > now_ms or (in_doubt[i] and clock_ms < now_ms - DAY_MS):
+            now_ms = clock_ms
+        settled_ms = min(now_ms, settled_ms if in_doubt[i] else max(settled_ms, clock_ms))
+        readings_ms[i] = now_ms
+    return readings_ms, now_ms, settled_ms
