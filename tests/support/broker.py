@@ -1,4 +1,4 @@
-"""A real, single-node Apache Kafka broker on loopback, for tests, benchmarks and trials.
+"""Real Apache Kafka brokers on loopback, alone or as a cluster, for tests, benchmarks and trials.
 
 `python -m tests.support.broker` runs one on localhost:9092 until it is interrupted.
 """
@@ -9,13 +9,15 @@ import signal
 import socket
 import sys
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from confluent_kafka import KafkaException
+from confluent_kafka import ElectionType, KafkaException
 from confluent_kafka.admin import AdminClient
 
-from tests.support.broker_hosts import BrokerUnavailable, choose_host
+from tests.support.broker_hosts import BrokerUnavailable, JvmHost, choose_host, require_jvm
 from tests.support.wait import wait_until
 
 START_TIMEOUT_S = 120
@@ -38,6 +40,13 @@ PROPERTIES = {
     "broker.heartbeat.interval.ms": 500,
     "log.cleaner.dedupe.buffer.size": 16 * 2**20,
 }
+REPLICATED = {
+    "offsets.topic.replication.factor": 3,
+    "offsets.topic.num.partitions": 3,
+    "transaction.state.log.replication.factor": 3,
+    "transaction.state.log.min.isr": 2,
+    "transaction.state.log.num.partitions": 3,
+}
 
 
 class Broker:
@@ -48,13 +57,14 @@ class Broker:
     key stores, and `{folder}` in a property stands for where the broker finds them.
     """
 
-    def __init__(self, properties=None, *, files=None, port=None):
-        self._host_type = choose_host()
-        self._properties = properties or {}
+    def __init__(self, properties=None, *, files=None, port=None, host_type=None):
+        self._host_type = host_type or choose_host()
+        self.properties = dict(properties or {})
         self._files = files or {}
         self._ports = dict(zip(("CLIENT", "ADMIN", "CONTROLLER"), _free_ports(port or 0, 0, 0), strict=True))
         self.bootstrap = self._address("CLIENT")
         self.admin_bootstrap = self._address("ADMIN")
+        self.controller = self._address("CONTROLLER")
 
     def __enter__(self):
         with ExitStack() as cleanup:
@@ -84,6 +94,10 @@ class Broker:
         """Crash, keeping the data."""
         self._host.end(signal.SIGKILL)
 
+    def signal(self, number):
+        """SIGSTOP freezes it, and SIGCONT wakes it."""
+        self._host.signal(number)
+
     def _serves(self, admin):
         if not self._host.running():
             raise RuntimeError(f"The broker exited:\n{self._host.log()[-4000:]}")
@@ -99,15 +113,58 @@ class Broker:
         properties = PROPERTIES | {
             "listeners": ",".join(f"{name}://{bind}:{port}" for name, port in self._ports.items()),
             "advertised.listeners": ",".join(f"{name}://{self._address(name)}" for name in self._ports),
-            "controller.quorum.voters": f"1@{self._address('CONTROLLER')}",
+            "controller.quorum.voters": f"1@{self.controller}",
             "log.dirs": self._host_type.data_folder(folder),
         }
-        text = "".join(f"{key}={value}\n" for key, value in (properties | self._properties).items())
+        text = "".join(f"{key}={value}\n" for key, value in (properties | self.properties).items())
         for name, content in self._files.items():
             (folder / name).write_bytes(content)
         config = folder / "server.properties"
         config.write_text(text.replace("{folder}", str(folder)))
         return config
+
+
+class Brokers:
+    """`with Brokers() as cluster:` is three nodes that keep three replicas, each a controller too."""
+
+    def __init__(self, properties=None):
+        require_jvm()  # containers could not reach each other on loopback
+        self.nodes = [Broker(REPLICATED | (properties or {}), host_type=JvmHost) for _ in range(3)]
+        voters = ",".join(f"{number}@{node.controller}" for number, node in enumerate(self.nodes, 1))
+        for number, node in enumerate(self.nodes, 1):
+            node.properties |= {"node.id": number, "controller.quorum.voters": voters}
+        self.bootstrap = ",".join(node.bootstrap for node in self.nodes)
+
+    def __enter__(self):
+        with ExitStack() as cleanup:
+            with ThreadPoolExecutor() as threads:  # none serves until a second one has started
+                list(threads.map(cleanup.enter_context, self.nodes))
+            self.admin = AdminClient({"bootstrap.servers": self.bootstrap, "log_level": 0})
+            self.await_whole()
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *error):
+        self._cleanup.close()
+
+    def partitions(self):
+        topics = self.admin.list_topics(timeout=2).topics
+        return {(name, p.id): p for name, topic in topics.items() for p in topic.partitions.values()}
+
+    def await_whole(self):
+        """Wait until every node serves, and every replica is in sync."""
+
+        def whole():
+            time.sleep(0.2)
+            with suppress(KafkaException):
+                in_sync = all(len(p.isrs) == len(p.replicas) for p in self.partitions().values())
+                return in_sync and len(self.admin.list_topics(timeout=2).brokers) == len(self.nodes)
+
+        wait_until(whole, "every replica to be in sync", START_TIMEOUT_S)
+
+    def move_leaders(self):
+        """Give each partition back to its preferred leader, as Kafka does some minutes after a failure."""
+        self.admin.elect_leaders(ElectionType.PREFERRED, None, request_timeout=60).result()
 
 
 def _free_ports(*wanted):

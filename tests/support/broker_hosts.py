@@ -28,9 +28,13 @@ class BrokerUnavailable(Exception):
 def choose_host():
     if docker_runs():
         return ContainerHost
-    if shutil.which("java") and shutil.which("mvn"):
-        return JvmHost
-    raise BrokerUnavailable("A Kafka broker needs a running Docker engine, or Java 17+ and Maven")
+    require_jvm("A Kafka broker needs a running Docker engine, or")
+    return JvmHost
+
+
+def require_jvm(need="Several brokers, or one with a plug-in, need"):
+    if not (shutil.which("java") and shutil.which("mvn")):
+        raise BrokerUnavailable(f"{need} Java 17+ and Maven")
 
 
 class JvmHost:
@@ -62,8 +66,11 @@ class JvmHost:
     def running(self):
         return self._process is not None and self._process.poll() is None
 
+    def signal(self, number):
+        self._process.send_signal(number)
+
     def end(self, signal_number):
-        self._process.send_signal(signal_number)
+        self.signal(signal_number)
         self._process.wait(STOP_TIMEOUT_S)
         self._process.stdin.close()
 

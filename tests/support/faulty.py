@@ -91,7 +91,7 @@ def _plant_faults():
         Order.reach("cached")
         with suppress(FileNotFoundError):
             (Order.folder / "stall").unlink()
-            wait_until(lambda: not runner._consumer.memberid(), "expulsion", 240)
+            wait_until(lambda: not runner._membership._consumer.memberid(), "expulsion", 240)
 
     transactions.Producer, transactions.produce = Interrupted, interrupted_produce
     transactions.Transactions.commit, Runner._turn = ordered_commit, interrupted_turn

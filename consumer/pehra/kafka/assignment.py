@@ -1,98 +1,75 @@
 """The partitions that this process owns. Each is restored first, and only then fetched and given a task."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Collection
 
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer
 
 from pehra.kafka.contract import Observer
-from pehra.kafka.restore import Restore
-from pehra.kafka.task import Job, Task
-
-Key = tuple[str, int]
-"""A topic and a partition."""
+from pehra.kafka.restore import Restorer
+from pehra.kafka.task import Job, Key, Task
 
 log = logging.getLogger(__name__)
 
 
 class Assignment:
-    """librdkafka keeps what the group gave apart from what is fetched, so nothing needs a pause or a seek."""
+    """Whenever it is unsure what Kafka holds, it suspends its tasks rather than dropping them.
+
+    A suspended task goes on at once if its partition's last checkpoint turns out to be its own. So a
+    rebalance or a broker's failure costs a restore only for partitions that really changed hands.
+    """
 
     def __init__(
-        self,
-        consumer: Consumer,
-        jobs: dict[str, Job],
-        restore: Callable[[Sequence[tuple[Job, int]]], Restore],
-        monitor: Observer,
+        self, fetcher: Consumer, jobs: dict[str, Job], restorer: Restorer, monitor: Observer
     ) -> None:
         self.tasks: dict[Key, Task] = {}
-        self._consumer, self._jobs, self._start_restore, self._monitor = consumer, jobs, restore, monitor
-        self._joined = False
-        self._waiting: set[Key] = set()
-        self._restore: Restore | None = None
+        self._fetcher, self._jobs, self._restorer, self._monitor = fetcher, jobs, restorer, monitor
+        self._owned: list[Key] | None = None
+        self._suspended: dict[Key, Task] = {}
+        self._restoring = False
 
     @property
     def ready(self) -> bool:
-        return self._joined and not self._waiting
+        return self._owned is not None and len(self.tasks) == len(self._owned)
 
-    def subscribe(self) -> None:
-        self._consumer.subscribe(list(self._jobs), self._assigned, self._revoked, self._lost)
+    def own(self, partitions: Collection[Key] | None) -> None:
+        """Take the group's word on what belongs here. None means that it has not decided."""
+        self.suspend()
+        previous, self._owned = {*(self._owned or ()), *self._suspended}, None
+        if partitions is not None:
+            self._owned = [
+                (topic, number)
+                for topic, job in self._jobs.items()
+                for number in sorted(number for name, number in partitions if name == topic)
+                if job.uses(number)
+            ]
+        self._release(previous - set(self._suspended if self._owned is None else self._owned))
 
     def tend(self) -> None:
         """Start the tasks that have been restored, and a restore if one is needed."""
-        while self._restore and not self._restore.results.empty():
-            result = self._restore.results.get()
-            if isinstance(result, Exception):
-                raise result
-            self._start(result)
-        if self._waiting and not self._restore:
-            order = list(self._jobs)
-            keys = sorted(self._waiting, key=lambda key: (order.index(key[0]), key[1]))
-            self._restore = self._start_restore([(self._jobs[topic], number) for topic, number in keys])
+        if self._owned and not self._restoring:
+            self._restoring = True
+            self._restorer.start({key: self._jobs[key[0]] for key in self._owned}, self._suspended)
+        for task in self._restorer.finished():
+            self.tasks[task.key] = task
+            self._fetcher.incremental_assign([task.position()])
+            if self.ready:
+                log.info("Ready, with %d partitions", len(self.tasks))
+
+    def suspend(self) -> None:
+        """Stop all work until the next `tend` has compared each task with Kafka."""
+        self._suspended |= self.tasks | {task.key: task for task in self._restorer.cancel()}
+        self._fetcher.incremental_unassign([task.position() for task in self.tasks.values()])
+        self.tasks, self._restoring = {}, False
 
     def forget(self) -> None:
         """Drop all that is in memory. The next `tend` restores it from Kafka."""
-        keys = self.tasks.keys() | self._waiting
-        self._drop(keys)
-        self._waiting = keys
+        self.suspend()
+        self._release(set(self._suspended))
 
-    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        consumer.incremental_assign([])  # or else the client would start to fetch them all
-        self._joined = True
-        if keys := {(p.topic, p.partition) for p in partitions if self._jobs[p.topic].uses(p.partition)}:
-            self._cancel_restore()  # a quick restore must not queue behind one that takes hours
-            self._waiting |= keys
-
-    def _revoked(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+    def _release(self, keys: set[Key]) -> None:
         """What these tasks have not committed, their next owner will do again."""
-        self._drop({(p.topic, p.partition) for p in partitions} & (self.tasks.keys() | self._waiting))
-
-    def _lost(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        log.warning("The group has not heard from this process in time, and has taken its partitions")
-        self._joined = False
-        self._revoked(consumer, partitions)
-
-    def _start(self, task: Task) -> None:
-        position = task.position()
-        self.tasks[position.topic, position.partition] = task
-        self._waiting.remove((position.topic, position.partition))
-        self._consumer.incremental_assign([position])
-        if not self._waiting:
-            self._restore = None
-            log.info("Ready, with %d partitions", len(self.tasks))
-
-    def _drop(self, keys: set[Key]) -> None:
-        if keys & self._waiting:
-            self._cancel_restore()
-            self._waiting -= keys
-        tasks = [self.tasks.pop(key) for key in keys & self.tasks.keys()]
-        for task in tasks:
-            task.stage.close()
         for topic, partition in keys:
+            if task := self._suspended.pop((topic, partition), None):
+                task.stage.close()
             self._monitor.released(self._jobs[topic].name, partition)
-        self._consumer.incremental_unassign([task.position() for task in tasks])
-
-    def _cancel_restore(self) -> None:
-        if self._restore:
-            self._restore.cancel()
-            self._restore = None

@@ -3,22 +3,28 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from threading import Event
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaException, Producer
+from confluent_kafka.admin import AdminClient, MemberDescription
 
 from pehra.errors import PehraError
 from pehra.kafka import topics
-from pehra.kafka.clients import REQUEST_TIMEOUT_S, checking, client_config, connect, waiting
+from pehra.kafka.clients import REQUEST_TIMEOUT_S, checking, client_config, connect, refuse_if_denied, waiting
 from pehra.kafka.reader import Reader
 from pehra.settings import Settings
 from pehra.stages.fold import Stream
 
 _TRANSACTION_TIMEOUT_MS = 10_000
-"""A dead process's open transaction holds up every `read_committed` reader for this long."""
+"""A dead process's open transaction holds up readers for this long, if no successor ends it."""
+
+_HEARTBEAT_MS = 100
+"""A member hears of a rebalance at its next heartbeat, and all the others wait for it."""
 
 _NEW_TOPIC_S = 20.0
+_QUICK_FAILOVER = {"retry.backoff.max.ms": 200, "topic.metadata.refresh.fast.interval.ms": 50}
 
 
 class Cluster:
@@ -33,6 +39,21 @@ class Cluster:
         """Also the start of the service's transactional ids."""
         return f"{self.settings.kafka.prefix}pehra.{service}"
 
+    @cached_property
+    def admin(self) -> AdminClient:
+        return connect(self.settings)
+
+    def members(self, service: str) -> list[MemberDescription]:
+        if self.embedded:  # it cannot describe a group, and only the demo's own threads can reach it
+            return []
+        self.admin.poll(0)  # its errors queue up until then
+        [group] = self.admin.describe_consumer_groups([self.group(service)], request_timeout=3).values()
+        try:
+            return list(group.result().members)
+        except KafkaException as failure:
+            refuse_if_denied(failure.args[0], "Describe its consumer groups")
+            raise
+
     @property
     def how_to_start_afresh(self) -> str:
         own = f"{self.settings.kafka.prefix}pehra.*"
@@ -41,7 +62,7 @@ class Cluster:
     def prepare(self) -> None:
         """Create the topics that are missing, and refuse those that are unsafe."""
         self._check_client_settings()
-        admin, planned = connect(self.settings), list(self.topics.values())
+        admin, planned = self.admin, list(self.topics.values())
         if self.embedded:  # it has no admin requests, and makes a topic when a producer asks about it
             producer = Producer(client_config(self.settings))
             for topic in planned:
@@ -64,7 +85,7 @@ class Cluster:
         alone = {"bootstrap.servers": "", "log_level": 0}
         with checking(self.settings):
             Producer(self.producer_config("check") | alone)
-            Consumer(self.member_config("check") | alone).close()
+            Consumer(self.member_config("check", "check") | alone).close()
 
     def _check_partitions(self, existing: dict[str, Any]) -> None:
         """More partitions than planned do no harm: Pehra keeps to the first ones."""
@@ -76,18 +97,20 @@ class Cluster:
                     f"Set it to the topic's number. {self.how_to_start_afresh}"
                 )
 
-    def reader(self, service: str, cancel: Event | None = None) -> Reader:
-        return Reader(
-            self.consumer_config(service) | {"fetch.wait.max.ms": 10 if self.embedded else 50}, cancel
-        )
+    def reader(self, service: str, cancel: Event | None = None, hurried: bool = False) -> Reader:
+        """A fetch that waits for records delays the next one, so a hurried reader hardly waits."""
+        wait_ms = 2 if hurried else 10 if self.embedded else 50
+        return Reader(self.consumer_config(service) | {"fetch.wait.max.ms": wait_ms}, cancel)
 
     def consumer_config(self, service: str) -> dict[str, Any]:
         tuned = {
             "fetch.wait.max.ms": 10 if self.embedded else 100,
             "fetch.queue.backoff.ms": 10,  # the default stalls a fast consumer for a second
             "fetch.error.backoff.ms": 100,
+            "retry.backoff.ms": 10,
             "queued.max.messages.kbytes": 16_384,
             "topic.metadata.refresh.interval.ms": 30_000,
+            **_QUICK_FAILOVER,
         }
         required = {
             "group.id": self.group(service),
@@ -99,17 +122,21 @@ class Cluster:
         }
         return tuned | client_config(self.settings) | required
 
-    def member_config(self, service: str) -> dict[str, Any]:
-        timeout_ms = self.settings.kafka.session_timeout_ms
-        classic = {
+    def fetcher_config(self, service: str) -> dict[str, Any]:
+        return self.consumer_config(service) | {"auto.offset.reset": "error", "error_cb": waiting}
+
+    def member_config(self, service: str, instance_id: str) -> dict[str, Any]:
+        if self.embedded:  # the classic protocol works on every broker, but takes seconds to join here
+            return self.fetcher_config(service) | {"group.protocol": "consumer"}
+        return self.fetcher_config(service) | {
             "group.protocol": "classic",
-            "partition.assignment.strategy": "cooperative-sticky",
-            "session.timeout.ms": timeout_ms,
-            "heartbeat.interval.ms": min(timeout_ms // 3, 1000),
+            # The only assignor that spreads each topic evenly. A sticky one evens out just the total.
+            "partition.assignment.strategy": "roundrobin",
+            # After a broker's failure, a static member need not wait for its own old session to time out.
+            "group.instance.id": instance_id,
+            "session.timeout.ms": self.settings.kafka.session_timeout_ms,
+            "heartbeat.interval.ms": _HEARTBEAT_MS,
         }
-        # The classic protocol works on every broker, but takes seconds to join on the embedded cluster.
-        protocol = {"group.protocol": "consumer"} if self.embedded else classic
-        return self.consumer_config(service) | protocol | {"auto.offset.reset": "error", "error_cb": waiting}
 
     def producer_config(self, transactional_id: str | None = None) -> dict[str, Any]:
         tuned = {
@@ -120,6 +147,7 @@ class Cluster:
             "message.max.bytes": topics.DEAD_LETTER_BYTES,
             "batch.size": 900_000,
             "queue.buffering.max.messages": 1_000_000,
+            **_QUICK_FAILOVER,
         }
         required: dict[str, Any] = {"enable.idempotence": True}
         if transactional_id:

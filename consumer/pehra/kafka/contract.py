@@ -14,7 +14,7 @@ from pehra.storage.state_dir import StateDir
 
 class Pace(NamedTuple):
     turn_ms: int
-    """How long a turn gathers decoding. Longer turns cost less for each payment, and make it wait longer."""
+    """How long a turn gathers records. Longer turns cost less for each payment, and make it wait longer."""
     marks_ms: int = 1000
     chores_ms: int = 1000
 
@@ -45,6 +45,10 @@ class Runnable(Protocol):
     state_dir: StateDir
     pace: Pace
     jobs: list[Job]
+
+    @property
+    def shared_settings(self) -> Mapping[str, str]:
+        """Those in which the group's members must agree, or they would split the deployment."""
 
     @property
     def monitor(self) -> Observer: ...

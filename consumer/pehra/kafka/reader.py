@@ -1,7 +1,8 @@
 """Reading partitions outside any consumer group: for restores, broadcasts and the operator's commands."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
+from contextlib import suppress
 from threading import Event
 from types import TracebackType
 from typing import Any, Self, TypeVar
@@ -12,10 +13,11 @@ from pehra.kafka.clients import REQUEST_TIMEOUT_S, SPOILT, refuse_if_denied, wai
 
 Answer = TypeVar("Answer")
 
-_TRY_S = 2.0
+_TRY_S = 1.0
 """The longest that a cancelled reader goes on waiting for an answer."""
 
 _HELD_UP_S = 15.0  # by when the broker has timed out a dead writer's transaction
+_FIRST_SPAN = 1024
 
 
 class Cancelled(Exception):
@@ -37,6 +39,9 @@ class Reader:
         return self
 
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._consumer.close()
         self._probe.close()
 
@@ -60,15 +65,15 @@ class Reader:
         [found] = self._ask(lambda s: _checked(self._probe.offsets_for_times(where, s)), topic)
         return found.offset if found.offset >= 0 else end
 
-    def await_decided(self, partitions: list[TopicPartition]) -> None:
+    def await_decided(self, partitions: list[TopicPartition], timeout_s: float = REQUEST_TIMEOUT_S) -> None:
         """Wait until no open transaction holds the group's offsets for these partitions."""
-        topics = ", ".join(sorted({partition.topic for partition in partitions}))
+        topics = sorted({partition.topic for partition in partitions})
         try:
-            self._ask(lambda s: _checked(self._consumer.committed(partitions, s)), topics)
+            self._ask(lambda s: _checked(self._consumer.committed(partitions, s)), topics[0], timeout_s)
         except KafkaException as failure:
             if failure.args[0].code() != KafkaError._TIMED_OUT:
                 raise
-            raise _held_up(f"the group's offsets for {topics}") from None
+            raise _held_up(f"the group's offsets for {', '.join(topics)}") from None
 
     def read(
         self, topic: str, partition: int = 0, start: int = 0, stop: int | None = None
@@ -85,7 +90,7 @@ class Reader:
         while self.position < stop:
             if self._cancel.is_set():
                 raise Cancelled
-            if records := [record for record in self.more(0.02) if (record.offset() or 0) < stop]:
+            if records := [record for record in self.more(0.005) if (record.offset() or 0) < stop]:
                 yield records
                 moved_s = time.monotonic()
             elif time.monotonic() - moved_s > _HELD_UP_S:
@@ -93,8 +98,21 @@ class Reader:
 
     def latest(self, topic: str, partition: int = 0) -> dict[bytes, bytes]:
         """The last value of each key in a compacted topic."""
-        values = {r.key() or b"": r.value() for records in self.read(topic, partition) for r in records}
-        return {key: value for key, value in values.items() if value is not None}
+        return _living(_by_key(self.read(topic, partition)))
+
+    def newest(self, topic: str, keys: Set[bytes], stop: int | None = None) -> dict[bytes, bytes]:
+        """Like `latest`, but it reads backwards from `stop`, and only until it has found these keys."""
+        first, end = self.bounds(topic, 0)
+        stop, span, values = end if stop is None else stop, _FIRST_SPAN, dict[bytes, bytes | None]()
+        while stop > first and not keys <= values.keys():
+            start = max(stop - span, first)
+            values = _by_key(self.read(topic, 0, start, stop)) | values
+            stop, span = start, 8 * span
+        return _living(values)
+
+    def rest(self) -> None:
+        """Stop fetching."""
+        self._consumer.unassign()
 
     def follow(self, topic: str, start: int, partition: int = 0) -> None:
         """Make `more` go on from this offset."""
@@ -123,7 +141,7 @@ class Reader:
     def _ask(
         self, request: Callable[[float], Answer | None], topic: str, timeout_s: float = REQUEST_TIMEOUT_S
     ) -> Answer:
-        """librdkafka does not retry these requests when a leader is new or has moved."""
+        """librdkafka neither retries these requests nor looks again when a leader is new or has moved."""
         deadline_s, error = time.monotonic() + timeout_s, KafkaError(KafkaError._TIMED_OUT)
         while (left_s := deadline_s - time.monotonic()) > 0:
             try:
@@ -132,9 +150,21 @@ class Reader:
             except KafkaException as failure:
                 error = failure.args[0]
                 refuse_if_denied(error, f"Describe topic {topic}")
+            if (left_s := deadline_s - time.monotonic()) > 0:
+                with suppress(KafkaException):
+                    for client in (self._consumer, self._probe):
+                        client.list_topics(topic, min(left_s, _TRY_S) / 4)
             if self._cancel.wait(0.05):
                 raise Cancelled
         raise KafkaException(error)
+
+
+def _by_key(batches: Iterable[list[Message]]) -> dict[bytes, bytes | None]:
+    return {record.key() or b"": record.value() for records in batches for record in records}
+
+
+def _living(values: dict[bytes, bytes | None]) -> dict[bytes, bytes]:
+    return {key: value for key, value in values.items() if value is not None}
 
 
 def _held_up(what: str) -> KafkaException:

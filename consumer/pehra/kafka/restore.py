@@ -1,131 +1,144 @@
-"""Bringing a stage back to its last commit, on a thread of its own so that the others keep working."""
+"""Bringing partitions back to their last commit, on a thread of its own so that the others keep working."""
 
 import logging
-import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from queue import SimpleQueue
 from threading import Event, Thread
-from typing import Any
 
-from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka import KafkaException, Producer, TopicPartition
 
 from pehra.errors import DamagedCache
-from pehra.kafka.clients import waiting
+from pehra.kafka.clients import REQUEST_TIMEOUT_S, waiting
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.contract import Observer
-from pehra.kafka.reader import Cancelled, Reader
+from pehra.kafka.membership import Peers
+from pehra.kafka.reader import Cancelled
+from pehra.kafka.rebuild import Rebuilder
 from pehra.kafka.start import skipped
-from pehra.kafka.task import Checkpoint, Job, Landmark, Task, checkpoint_key
+from pehra.kafka.task import Checkpoint, Job, Key, Landmark, Task, checkpoint_key
+from pehra.kafka.topic_ids import TopicId, TopicIds
 from pehra.messages import wire
-from pehra.stages.fold import Stage, Stream
+from pehra.stages.fold import Stream
 
-_REPORT_EVERY_S = 5.0
+_LIVING_WRITER_S = 0.2
+"""A transaction that stays open for longer may be that of a dead process."""
 
 log = logging.getLogger(__name__)
 
 
-class Restore(Thread):
-    """Restores partitions that were assigned together. Each task, or an error, arrives in `results`."""
+class Restorer:
+    """Runs one restore at a time. It keeps its connections between them, since payments wait meanwhile."""
 
-    def __init__(
-        self, cluster: Cluster, service: str, monitor: Observer, wanted: Sequence[tuple[Job, int]]
-    ) -> None:
-        super().__init__(name=f"{service}-restore", daemon=True)
-        self.results: SimpleQueue[Task | Exception] = SimpleQueue()
-        self._cluster, self._service, self._monitor = cluster, service, monitor
-        self._wanted = list(wanted)
+    def __init__(self, cluster: Cluster, service: str, peers: Peers, monitor: Observer) -> None:
+        self._cluster, self._service, self._peers, self._monitor = cluster, service, peers, monitor
+        self._results: SimpleQueue[Task | Exception] = SimpleQueue()
         self._cancel = Event()
-        self.start()
+        self._thread: Thread | None = None
+        self._reader = cluster.reader(service, self._cancel, hurried=True)
 
-    def cancel(self) -> None:
-        """Returns once nothing that it opened is open any more."""
-        self._cancel.set()
-        self.join()
-        while not self.results.empty():
-            if isinstance(task := self.results.get(), Task):
-                task.stage.close()
+    def start(self, wanted: dict[Key, Job], suspended: dict[Key, Task]) -> None:
+        """Each suspended task is taken out of its dictionary as it is resumed, or closed for being stale."""
+        self._thread = Thread(target=self._run, args=(wanted, suspended), name="restore", daemon=True)
+        self._thread.start()
 
-    def run(self) -> None:
+    def finished(self) -> Iterator[Task]:
+        while not self._results.empty():
+            if isinstance(result := self._results.get(), Exception):
+                raise result
+            yield result
+
+    def cancel(self) -> list[Task]:
+        """Returns the tasks that were finished but not collected. The next restore meets any error again."""
+        if self._thread:
+            self._cancel.set()
+            self._thread.join()
+            self._cancel.clear()
+        results = [self._results.get() for _ in range(self._results.qsize())]
+        return [task for task in results if isinstance(task, Task)]
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def _run(self, wanted: dict[Key, Job], suspended: dict[Key, Task]) -> None:
         try:
-            while not self._attempt() and not self._cancel.wait(0.2):
+            while not self._attempt(wanted, suspended) and not self._cancel.wait(0.1):
                 pass
         except Cancelled:
             pass
         except Exception as error:
-            self.results.put(error)
+            self._results.put(error)
+        self._reader.rest()
 
-    def _attempt(self) -> bool:
+    def _attempt(self, wanted: dict[Key, Job], suspended: dict[Key, Task]) -> bool:
+        names = {
+            key: checkpoint_key(self._cluster, job.source, key[1]).encode() for key, job in wanted.items()
+        }
         try:
-            with self._cluster.reader(self._service, self._cancel) as reader:
-                # The previous owner may have a transaction open, with its offsets already accepted.
-                reader.await_decided(
-                    [TopicPartition(self._cluster.name(j.source), p) for j, p in self._wanted]
-                )
-                checkpoints = reader.latest(self._cluster.name(Stream.CHECKPOINTS))
-                while self._wanted:
-                    self.results.put(self._restore(reader, *self._wanted[0], checkpoints))
-                    del self._wanted[0]
+            checkpoints = self._final_checkpoints(names)
+            for key in suspended.keys() & wanted.keys():
+                if (task := suspended.pop(key)).continues(checkpoints.get(names[key])):
+                    self._results.put(task)
+                    del wanted[key]
+                else:
+                    task.stage.close()
+            for key, job in list(wanted.items()):
+                self._results.put(self._restore(job, key[1], checkpoints.get(names[key]), checkpoints))
+                del wanted[key]
         except KafkaException as failure:
             waiting(failure)
+            self._reader.close()  # after a broker's restart, a client can stay stuck
+            self._reader = self._cluster.reader(self._service, self._cancel, hurried=True)
         except DamagedCache as damage:
             log.warning("%s", damage)
-        return not self._wanted
+        return not wanted
 
-    def _restore(self, reader: Reader, job: Job, partition: int, checkpoints: Mapping[bytes, bytes]) -> Task:
-        topic = self._cluster.name(job.source)
-        first, end = reader.bounds(topic, partition)
-        if stored := checkpoints.get(checkpoint_key(self._cluster, job.source, partition).encode()):
+    def _final_checkpoints(self, names: Mapping[Key, bytes]) -> dict[bytes, bytes]:
+        """The previous owner may have a transaction open, with its offsets already accepted."""
+        topic, keys = self._cluster.name(Stream.CHECKPOINTS), set(names.values())
+        partitions = [TopicPartition(*key) for key in names]
+        try:
+            self._reader.await_decided(partitions, _LIVING_WRITER_S)
+        except KafkaException:
+            earlier = self._reader.newest(topic, keys, self._reader.committed_end(topic, 0))
+            writers = {wire.decode(earlier[key], Checkpoint).writer for key in keys & earlier.keys()}
+            for writer in self._peers.gone(writers - {""}):
+                Thread(target=self._fence, args=[writer], name="fence", daemon=True).start()
+            self._reader.await_decided(partitions)
+        return self._reader.newest(topic, keys)
+
+    def _fence(self, writer: str) -> None:
+        """End a dead process's transaction, which would hold up every reader until it timed out."""
+        with suppress(KafkaException):
+            Producer(self._cluster.producer_config(writer)).init_transactions(REQUEST_TIMEOUT_S)
+
+    def _restore(self, job: Job, partition: int, stored: bytes | None, others: Mapping[bytes, bytes]) -> Task:
+        topic, users = self._cluster.name(job.source), job.partitions is None
+        topic_id = TopicIds(self._cluster.admin).of(topic) if users and not self._cluster.embedded else None
+        first, end = self._reader.bounds(topic, partition)
+        if stored:
             checkpoint: Checkpoint = wire.decode(stored, Checkpoint)
-        elif job.partitions is None:  # a user's topic may have had a past that was never Pehra's to read
-            checkpoint = Checkpoint(max(first, skipped(self._cluster, job.source, partition, checkpoints)))
+        elif users:  # a user's topic may have had a past that was never Pehra's to read
+            checkpoint = Checkpoint(max(first, skipped(self._cluster, job.source, partition, others)))
         else:
             checkpoint = Checkpoint(0)
         replaced = checkpoint.offset > end or (
-            job.partitions is None and _has_moved(checkpoint.landmark, reader, topic, partition)
+            users and self._is_another(topic, partition, topic_id, checkpoint)
         )
-        stage = self._rebuild(reader, job, partition, checkpoint)
+        stage = Rebuilder(self._cluster, self._reader, self._monitor).stage(job, partition, checkpoint)
+        task = Task(self._cluster, job, partition, stage, first, None, topic_id, stored, checkpoint.serial)
         if replaced:
             self._monitor.replaced(topic, partition)
         elif checkpoint.offset < first:
             self._monitor.lost(topic, partition, checkpoint.offset, first)
         else:
-            return Task(self._cluster, job, partition, stage, checkpoint.offset, checkpoint.landmark)
-        return Task(self._cluster, job, partition, stage, first)
+            task.offset, task.landmark = checkpoint.offset, checkpoint.landmark
+        return task
 
-    def _rebuild(self, reader: Reader, job: Job, partition: int, checkpoint: Checkpoint) -> Stage[Any]:
-        stage = job.open(partition, checkpoint.offset)
-        try:
-            for saved in job.saved(reader, partition):
-                stage.load(saved)
-            if checkpoint.state:
-                start = stage.redo_from(checkpoint.state)
-                if start is not None and start < checkpoint.offset:
-                    self._redo(reader, job, partition, stage, range(start, checkpoint.offset))
-                stage.resume(checkpoint.state)
-        except BaseException:
-            stage.close()
-            raise
-        return stage
-
-    def _redo(self, reader: Reader, job: Job, partition: int, stage: Stage[Any], offsets: range) -> None:
-        topic = self._cluster.name(job.source)
-        first = reader.bounds(topic, partition)[0]
-        if first > offsets.start and not job.input_expires:
-            self._monitor.lost(topic, partition, offsets.start, first)
-        count = max(offsets.stop - max(first, offsets.start), 0)
-        log.info("Restoring %s %d from %d offsets of %s", job.name, partition, count, topic)
-        reported_s = time.monotonic()
-        for records in reader.read(topic, partition, offsets.start, offsets.stop):
-            stage.redo(job.decode(records), [record.offset() or 0 for record in records])
-            left = max(offsets.stop - reader.position, 0)
-            self._monitor.status(job.name, partition, {"restore_offsets": left})
-            if time.monotonic() - reported_s > _REPORT_EVERY_S:
-                log.info("Restoring %s %d: %d offsets to go", job.name, partition, left)
-                reported_s = time.monotonic()
-        self._monitor.status(job.name, partition, {"restore_offsets": 0})
-
-
-def _has_moved(landmark: Landmark | None, reader: Reader, topic: str, partition: int) -> bool:
-    """One that is gone proves nothing: retention or compaction may have taken it."""
-    batches = reader.read(topic, partition, landmark.offset, landmark.offset + 1) if landmark else ()
-    return any(Landmark.of(batch[0]) != landmark for batch in batches)
+    def _is_another(self, topic: str, partition: int, topic_id: TopicId | None, at: Checkpoint) -> bool:
+        """Without ids, the last record read must do. It proves nothing if retention has taken it."""
+        if topic_id and topic_id.comparable(at.topic_id):
+            return topic_id != at.topic_id
+        mark = at.landmark
+        batches = self._reader.read(topic, partition, mark.offset, mark.offset + 1) if mark else ()
+        return any(Landmark.of(batch[0]) != mark for batch in batches)

@@ -5,7 +5,6 @@ import socket
 import time
 from collections import defaultdict
 from contextlib import ExitStack, suppress
-from functools import partial
 from itertools import groupby
 from threading import Event
 from typing import Any
@@ -13,61 +12,73 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from pehra.errors import DamagedCache
-from pehra.kafka.assignment import Assignment, Key
+from pehra.kafka.assignment import Assignment
 from pehra.kafka.clients import SPOILT, refuse_if_denied, waiting
 from pehra.kafka.contract import Runnable
 from pehra.kafka.end_watch import EndWatch
+from pehra.kafka.membership import Membership, Peers
 from pehra.kafka.reader import Cancelled, Reader
-from pehra.kafka.restore import Restore
+from pehra.kafka.restore import Restorer
+from pehra.kafka.task import Key, Task
+from pehra.kafka.topic_ids import TopicIds
 from pehra.kafka.transactions import Aborted, InDoubt, Transactions
 
 _MAX_RECORDS = 10_000
 _MAX_ABORTS = 10
 """In a row. Each one leaves more in the outboxes, so past this the tasks start afresh."""
 
-_PAUSE_S = 0.2
+_PAUSE_S = 0.05
 
 log = logging.getLogger(__name__)
+
+
+class InputMoved(Exception):
+    """A topic no longer holds what a task expects of it. A restore finds out what was lost."""
 
 
 class Runner:
     def __init__(self, service: Runnable, stop: Event) -> None:
         self._service, self._cluster, self._monitor = service, service.cluster, service.monitor
-        self._stop = stop
-        self._consumer = Consumer(self._cluster.member_config(service.name))
-        self._jobs = {self._cluster.name(job.source): job for job in service.jobs}
-        restore = partial(Restore, self._cluster, service.name, self._monitor)
-        self._assignment = Assignment(self._consumer, self._jobs, restore, self._monitor)
+        self._stop, cluster, name = stop, service.cluster, service.name
         # The host too, because an image or a volume may have been copied with the identity in it.
-        transactional_id = (
-            f"{self._cluster.group(service.name)}.{socket.gethostname()}.{service.state_dir.identity}"
-        )
-        self._transactions = Transactions(self._cluster.producer_config(transactional_id), stop)
+        writer = f"{cluster.group(name)}.{socket.gethostname()}.{service.state_dir.identity}"
+        self._transactions = Transactions(cluster.producer_config(writer), stop)
+        self._peers = Peers(cluster, name, writer, service.shared_settings)
+        self._consumer = Consumer(cluster.fetcher_config(name))
+        self._jobs = {cluster.name(job.source): job for job in service.jobs}
+        self._restorer = Restorer(cluster, name, self._peers, self._monitor)
+        self._assignment = Assignment(self._consumer, self._jobs, self._restorer, self._monitor)
+        self._topic_ids = TopicIds(cluster.admin)
+        self._admitted = False
         self._aborts = 0
         self._chores_ms = 0
 
     def run(self) -> None:
         """Returns, with its last batch committed, once `stop` is set."""
         with ExitStack() as stack, suppress(Cancelled):
-            stack.callback(self._consumer.close)
-            stack.callback(self._assignment.forget)
+            for close in (self._consumer.close, self._restorer.close, self._assignment.forget):
+                stack.callback(close)
             reader = stack.enter_context(self._cluster.reader(self._service.name, self._stop))
             self._start(reader)
+            self._membership = Membership(self._cluster, self._service.name, self._peers, list(self._jobs))
+            stack.callback(self._membership.leave)
             watch = EndWatch(reader, self._service.pace.marks_ms)
             while not self._stop.is_set():
                 self._guarded_turn(reader, watch)
 
     def _start(self, reader: Reader) -> None:
+        """All that is slow comes before joining, because the group's other members pause for that."""
         while not self._stop.is_set():
             try:
                 self._transactions.open()
+                self._peers.await_agreement(self._stop)
                 self._service.catch_up(reader)
             except (KafkaException, InDoubt) as failure:
                 waiting(failure)
                 self._stop.wait(_PAUSE_S)
             else:
-                self._assignment.subscribe()
                 return
+        raise Cancelled
 
     def _guarded_turn(self, reader: Reader, watch: EndWatch) -> None:
         try:
@@ -78,7 +89,12 @@ class Runner:
             log.warning("A transaction was aborted, and will be tried again: %s", cause)
             if self._aborts >= _MAX_ABORTS:
                 self._restart()
-        except (InDoubt, DamagedCache) as cause:
+        except InDoubt as cause:
+            self._monitor.transaction("restarted")
+            log.warning("Checking what was committed: %s", cause)
+            self._assignment.suspend()
+            self._stop.wait(_PAUSE_S)
+        except (InputMoved, DamagedCache) as cause:
             self._monitor.transaction("restarted")
             log.warning("Going back to the last commit: %s", cause)
             self._restart()
@@ -89,11 +105,8 @@ class Runner:
         self._stop.wait(_PAUSE_S)
 
     def _turn(self, reader: Reader, watch: EndWatch) -> None:
-        self._transactions.open()
-        self._assignment.tend()
+        self._follow_group()
         batches = self._poll()
-        # Taken now: a member that is expelled later has no generation, and Kafka does not fence those.
-        generation = self._consumer.consumer_group_metadata()
         self._service.listen(reader.more())
         now_ms = _now_ms()
         chores = now_ms - self._chores_ms >= self._service.pace.chores_ms
@@ -107,15 +120,29 @@ class Runner:
             self._chores_ms = now_ms
             self._service.chores()
             self._report()
-        self._commit(generation)
+            self._check_topics()
+        self._commit(everything=chores)
+
+    def _follow_group(self) -> None:
+        if self._membership.poll():
+            self._assignment.own(self._membership.partitions)
+            if not self._admitted and self._membership.partitions is not None:
+                with suppress(KafkaException):
+                    self._peers.refuse_disagreement()  # with one that started at the same moment
+                    self._admitted = True
+        self._transactions.open()  # first, for it decides a transaction that was in doubt
+        self._assignment.tend()
+        self._acknowledge([task for task in self._assignment.tasks.values() if task.landed])
+
+    def _check_topics(self) -> None:
+        known = {topic: t.topic_id for (topic, _), t in self._assignment.tasks.items() if t.topic_id}
+        for topic in self._topic_ids.replaced(known):
+            raise InputMoved(f"{topic} is another topic now")
 
     def _poll(self) -> dict[Key, list[Message]]:
-        """Move each task's offset past its new records, and return them.
-
-        Rebalances happen in here, so some records may be of partitions that have no task now.
-        """
+        """Move each task's offset past its new records, and return them."""
         batches: dict[Key, list[Message]] = defaultdict(list)
-        wait_s = self._service.pace.turn_ms / 1000 if self._assignment.ready else 0.01
+        wait_s = self._service.pace.turn_ms / 1000 if self._assignment.ready else 0.005
         events: list[Message] = []
         for (error, topic, partition), run in groupby(self._consumer.consume(_MAX_RECORDS, wait_s), _origin):
             (events if error else batches[topic, partition]).extend(run)
@@ -131,23 +158,32 @@ class Runner:
         if error.code() == KafkaError._PARTITION_EOF:
             if task := self._assignment.tasks.get((topic, event.partition() or 0)):
                 task.offset = max(task.offset, event.offset() or 0)  # step over transaction markers
-        elif error.code() in (KafkaError._AUTO_OFFSET_RESET, *SPOILT):  # a restore finds what was lost
-            raise InDoubt(f"{topic}: {error.str()}")
+        elif error.code() in (KafkaError._AUTO_OFFSET_RESET, *SPOILT):
+            raise InputMoved(f"{topic}: {error.str()}")
+        elif error.code() == KafkaError._UNKNOWN_PARTITION:  # the group has seen the topic grow first
+            with suppress(KafkaException):
+                self._consumer.list_topics(topic, 1)
         elif error.fatal():
             raise KafkaException(error)
         else:
             refuse_if_denied(error, f"Read topic {topic or ', '.join(self._jobs)}")
             waiting(error)
 
-    def _commit(self, generation: object) -> None:
-        if not (busy := [task for task in self._assignment.tasks.values() if task.steps]):
+    def _commit(self, everything: bool) -> None:
+        """Idle tasks join in now and then, so that a restore finds their checkpoints near the topic's end."""
+        tasks = list(self._assignment.tasks.values())
+        if not (busy := [task for task in tasks if task.steps]):
             return
-        outputs = [records for task in busy for records in (*task.outbox, task.checkpoint())]
-        offsets = [task.position() for task in busy]
-        self._transactions.commit(outputs, offsets, generation)
-        self._aborts, now_ms = 0, _now_ms()
+        busy = tasks if everything else busy
+        outputs = [records for t in busy for records in (*t.outbox, t.checkpoint(self._peers.writer))]
+        self._transactions.commit(outputs, [task.position() for task in busy], self._membership.generation)
+        self._aborts = 0
         self._monitor.transaction("committed")
-        for task in busy:
+        self._acknowledge(busy)
+
+    def _acknowledge(self, tasks: list[Task]) -> None:
+        now_ms = _now_ms()
+        for task in tasks:
             for messages, outcome in task.committed():
                 self._monitor.committed(task.job.name, messages, outcome, now_ms)
 

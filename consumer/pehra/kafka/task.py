@@ -11,7 +11,11 @@ from msgspec import Struct
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.reader import Reader
 from pehra.kafka.records import Records, dead_letter, records_of
+from pehra.kafka.topic_ids import TopicId
 from pehra.stages.fold import Outcome, Send, Stage, Stream, Turn
+
+Key = tuple[str, int]
+"""A topic and a partition."""
 
 
 class Job(NamedTuple):
@@ -52,6 +56,11 @@ class Checkpoint(Struct, frozen=True, tag="checkpoint"):
     offset: int
     state: bytes = b""
     landmark: Landmark | None = None
+    topic_id: TopicId | None = None
+    writer: str = ""
+    """The transactional id that committed it."""
+    serial: int = 0
+    """Counts the partition's commits, so that no two checkpoints are alike."""
 
 
 class Step(NamedTuple):
@@ -70,13 +79,24 @@ class Task:
     offset: int
     """The next input offset."""
     landmark: Landmark | None = None
+    topic_id: TopicId | None = None
+    stored: bytes | None = None
+    """The last checkpoint that is known to be committed."""
+    serial: int = 0
     outbox: list[Records] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     """What the outbox holds, for the monitor to count once it is committed."""
+    landed: bool = False
+    """Whether a commit that was in doubt has been found in Kafka, so that `committed` is due."""
+    _offered: bytes | None = None
     _stepped_to: int | None = None
 
+    @property
+    def key(self) -> Key:
+        return self.cluster.name(self.job.source), self.partition
+
     def take(self, records: list[Message]) -> list[Message]:
-        """Move past these records. Leaves out any seen before, as a rebalance can cause a refetch."""
+        """Move past these records. Leaves out any seen before, as a new leader can cause a refetch."""
         fresh = records[bisect_left(records, self.offset, key=lambda record: record.offset() or 0) :]
         if fresh:
             self.landmark = Landmark.of(fresh[-1])
@@ -95,17 +115,25 @@ class Task:
             self.steps.append(Step(messages, outcome))
 
     def position(self) -> TopicPartition:
-        return TopicPartition(self.cluster.name(self.job.source), self.partition, self.offset)
+        return TopicPartition(*self.key, self.offset)
 
-    def checkpoint(self) -> Records:
-        checkpoint = Checkpoint(self.offset, self.stage.checkpoint(), self.landmark)
-        key = checkpoint_key(self.cluster, self.job.source, self.partition)
-        return records_of(self.cluster, Send(Stream.CHECKPOINTS, checkpoint, key=key))
+    def checkpoint(self, writer: str) -> Records:
+        state, key = self.stage.checkpoint(), checkpoint_key(self.cluster, self.job.source, self.partition)
+        checkpoint = Checkpoint(self.offset, state, self.landmark, self.topic_id, writer, self.serial + 1)
+        records = records_of(self.cluster, Send(Stream.CHECKPOINTS, checkpoint, key=key))
+        [self._offered] = records.values
+        return records
 
     def committed(self) -> list[Step]:
         self.stage.committed()
+        self.stored, self.serial, self._offered, self.landed = self._offered, self.serial + 1, None, False
         steps, self.steps, self.outbox = self.steps, [], []
         return steps
+
+    def continues(self, latest: bytes | None) -> bool:
+        """Whether it can go on from Kafka's latest checkpoint, because no other process has committed."""
+        self.landed = latest is not None and latest == self._offered
+        return self.landed or latest == self.stored
 
 
 def checkpoint_key(cluster: Cluster, source: Stream, partition: int | Literal["start"]) -> str:

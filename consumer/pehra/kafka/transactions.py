@@ -15,6 +15,8 @@ from pehra.kafka.records import Records
 _CALL_TIMEOUT_S = 3.0
 _PATIENCE_S = 15.0  # by when the broker has timed the transaction out
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
+_ID_EXPIRED = KafkaError.INVALID_PRODUCER_ID_MAPPING
+"""The broker forgets a transactional id after an idle week. Only a new producer can register it again."""
 
 
 class Aborted(Exception):
@@ -22,7 +24,7 @@ class Aborted(Exception):
 
 
 class InDoubt(Exception):
-    """What is in memory may not be what Kafka has committed, and must be restored."""
+    """The transaction may or may not have been committed. The checkpoints in Kafka will tell."""
 
 
 class Transactions:
@@ -92,7 +94,7 @@ class Transactions:
                 f"One of {written} refuses a message as too large. Raise its max.message.bytes to 1 MB."
             )
         try:
-            if error.fatal() or error.retriable():
+            if error.fatal() or error.retriable() or error.code() == _ID_EXPIRED:
                 raise KafkaException(error)
             self._retrying(producer.abort_transaction, f"Write to each of {written}")
         except KafkaException:

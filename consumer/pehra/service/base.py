@@ -23,6 +23,8 @@ class Service(ABC):
     name: ClassVar[str]
     broadcast: ClassVar[Stream]
     """A topic that every process of the service reads whole."""
+    users_topics: ClassVar[tuple[str, ...]]
+    """The settings under [topics] that it uses."""
     pace: Pace
     jobs: list[Job]
 
@@ -32,6 +34,12 @@ class Service(ABC):
         self.basis = Basis(self.settings.signals)
         self._parser, self._partitions = Parser(self.settings), self.settings.kafka.partitions
         self._manifest = manifest.agree(cluster)  # last, so that a start that fails fixes no setting for good
+
+    @property
+    def shared_settings(self) -> dict[str, str]:
+        topics = {f"topics.{name}": str(getattr(self.settings.topics, name)) for name in self.users_topics}
+        # Aggregates decide which stages run. Any other change to them can be rolled out.
+        return topics | {"aggregates": " ".join(job.name for job in self.jobs)}
 
     def catch_up(self, reader: Reader) -> None:
         """Read the broadcast up to now, without waiting for a writer that died in a transaction."""

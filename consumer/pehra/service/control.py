@@ -3,10 +3,8 @@
 import time
 from collections.abc import Callable, Iterable
 
-from confluent_kafka import KafkaException
-
 from pehra.errors import PehraError
-from pehra.kafka.clients import REQUEST_TIMEOUT_S, connect, refuse_if_denied
+from pehra.kafka.clients import REQUEST_TIMEOUT_S
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.publish import publish
 from pehra.messages.internal import Blocking, Suspects
@@ -24,20 +22,13 @@ class Control:
     """A command returns False if it is queued: no learner runs, and the next one to start obeys it."""
 
     def __init__(self, settings: Settings) -> None:
-        self.cluster, self._admin = Cluster(settings), connect(settings)
+        self.cluster = Cluster(settings)
         topic = self.cluster.name(Stream.CONTROL)
-        if topic not in self._admin.list_topics(timeout=REQUEST_TIMEOUT_S).topics:
+        if topic not in self.cluster.admin.list_topics(timeout=REQUEST_TIMEOUT_S).topics:
             raise PehraError(f"Pehra has never run here: there is no topic {topic}. Check --prefix.")
 
     def running(self, service: str) -> bool:
-        [group] = self._admin.describe_consumer_groups(
-            [self.cluster.group(service)], request_timeout=REQUEST_TIMEOUT_S
-        ).values()
-        try:
-            return bool(group.result().members)
-        except KafkaException as failure:
-            refuse_if_denied(failure.args[0], "Describe its consumer groups")
-            raise
+        return bool(self.cluster.members(service))
 
     def pause(self, on: bool) -> bool:
         return self._order([Send(Stream.CONTROL, Pause(on), key="pause")])

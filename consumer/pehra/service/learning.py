@@ -29,6 +29,7 @@ from pehra.storage.state_dir import MIN_FREE_BYTES
 
 class Learning(Service):
     name, broadcast, pace = "learn", Stream.CONTROL, Pace(turn_ms=250)
+    users_topics = ("labels", "dead_letters")
 
     def __init__(self, cluster: Cluster, monitor: Monitor) -> None:
         super().__init__(cluster, monitor)

@@ -33,6 +33,7 @@ class _Stamp(NamedTuple):
 
 class Scoring(Service):
     name, broadcast, pace = "score", Stream.MODEL, Pace(turn_ms=4)
+    users_topics = ("transactions", "scores", "dead_letters")
 
     def __init__(self, cluster: Cluster, monitor: Monitor) -> None:
         super().__init__(cluster, monitor)
