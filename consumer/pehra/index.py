@@ -42,7 +42,7 @@ class KeyedRows:
         self.used = 0
         """No slot from here on has ever held a row."""
         self._index = Index()
-        self._free: list[int] = []
+        self._free: set[int] = set()
 
     def __len__(self) -> int:
         return len(self._index)
@@ -67,7 +67,11 @@ class KeyedRows:
         """Empty the given distinct, occupied slots."""
         self._index.remove(self.rows["key"][slots])
         self.rows[slots] = 0
-        self._free += slots.tolist()
+        self.offer(slots)
+
+    def offer(self, slots: Array) -> None:
+        """Let new keys have these empty slots."""
+        self._free.update(slots.tolist())
 
     def place(self, start: int, rows: Array) -> None:
         """Put saved rows back in the slots that they came from, which must be unused so far."""
@@ -75,7 +79,6 @@ class KeyedRows:
         self.rows[start : start + len(rows)] = rows
         occupied = rows["key"] != 0
         self._index.put(rows["key"][occupied], start + occupied.nonzero()[0])
-        self._free += (start + (~occupied).nonzero()[0]).tolist()
 
     def occupied(self) -> Array:
         return self.rows["key"][: self.used].nonzero()[0]

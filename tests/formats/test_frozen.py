@@ -40,9 +40,10 @@ def test_the_model_its_profiles_and_the_reputations_give_the_same_score(frozen):
     pipeline = Pipeline(Settings())
     pipeline.trainer.load(saved.snapshot.learner)
     pipeline.serving_state.update(pipeline.trainer.learner.model(1, 0))
-    for send in deal(saved.warm_start, 1, 0):
-        if send.stream == Stream.PROFILES:
-            pipeline.scorer.load(send.message)
+    stages = {Stream.PAYEES: pipeline.recallers[0], Stream.PROFILES: pipeline.scorer}
+    for send in deal(saved.warm_start, Settings(kafka={"partitions": 1}), 0):
+        if send.stream in stages:
+            stages[send.stream].load(send.message)
     stored = (map(bytes.fromhex, pair) for pair in facts["reputations"].items())
     [reputations] = model_updates(
         [SimpleNamespace(key=lambda k=k: k, value=lambda v=v: v) for k, v in stored]

@@ -20,7 +20,7 @@ FAULTS = [
 
 @pytest.mark.timeout(900)
 def test_each_payment_is_scored_and_learnt_once_through_chaos(new_broker, tmp_path):
-    with new_broker() as broker, Trial(broker.bootstrap, "", tmp_path, payers=2000) as trial:
+    with new_broker() as broker, Trial(broker.bootstrap, "", tmp_path, payers=2000, hot_share=0.3) as trial:
         chaos = Chaos(trial, broker, seed=1)
         assert chaos.run(50_000, FAULTS) == {}
 
@@ -28,7 +28,7 @@ def test_each_payment_is_scored_and_learnt_once_through_chaos(new_broker, tmp_pa
         def series():
             return sum(p.get("/metrics")[1].count("\npehra_lag_offsets{") for p in chaos.members["score"])
 
-        chaos.members["score"][0].wait_for(lambda: series() == 8, "one series for each partition")
+        chaos.members["score"][0].wait_for(lambda: series() == 12, "one series for each partition")
 
         trial.play(3_600_000)
         broker.kill()

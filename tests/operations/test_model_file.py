@@ -11,13 +11,13 @@ from xxhash import xxh3_128_digest
 from pehra.cli import app
 from pehra.errors import PehraError
 from pehra.features.scales import SCALE, any_size, encode
+from pehra.features.tracker import Page
 from pehra.model.basis import Basis
 from pehra.model.file import ModelFile, read_model, write_model
 from pehra.model.lessons import lessons
 from pehra.model.versions import MAX_VERSIONS, History, Part, Snapshot, split
 from pehra.settings import Settings
 from pehra.stages.commands import Adopt, Inbox
-from pehra.stages.profiles import Page
 from pehra.stages.train import Train
 from pehra.stages.warm_start_state import deal
 from pehra.units import DAY_MS, HOUR_MS
@@ -70,11 +70,17 @@ def test_a_model_fits_only_its_own_secret_and_time_zone(other, complaint):
         model.check_fits(Settings(**other))
 
 
-def test_each_profile_is_dealt_to_the_partition_that_scores_its_payer(history):
+def test_each_profile_is_dealt_to_the_partition_that_remembers_its_payer_or_payee(history):
     state = read_model(history.file).warm_start
-    pages = [send for send in deal(state, 3, 0) if isinstance(send.message, Page)]
+    pages = [
+        send for send in deal(state, Settings(kafka={"partitions": 3}), 0) if isinstance(send.message, Page)
+    ]
     assert all((send.message.rows["key"] % 3 == send.partition).all() for send in pages)
-    assert sum(len(send.message.rows) for send in pages) == state.payers > 3000
+    payers, payees = (
+        sum(len(s.message.rows) for s in pages if s.message.table == t) for t in ("payer", "payee")
+    )
+    assert payers == state.payers > 3000
+    assert payees == sum(len(page.rows) for page in state.pages) > 1000
 
 
 def test_the_history_is_bounded_and_reaches_back_weeks():

@@ -2,26 +2,30 @@
 
 import json
 from collections import Counter
+from itertools import chain
 
 import numpy as np
+import polars as pl
 
 from pehra.messages import wire
-from pehra.messages.events import FRAUD, UNKNOWN
+from pehra.messages.events import FRAUD, UNKNOWN, Payments
 from pehra.messages.hashing import hash_ids
-from pehra.messages.incoming import Parser
 from pehra.messages.internal import Scored
 from pehra.model.basis import Basis
-from pehra.replay.pipeline import Pipeline
 from pehra.settings import Settings
 from pehra.stages.fold import Stream, Turn
 from pehra.stages.join import Entry
+from pehra.stages.memory import Memory
+from pehra.stages.recall import Recall
+from pehra.stages.score import Score
+from pehra.stages.serving_state import ServingState
 from pehra.stages.train import Train
 
 
 def audit(trial, learning=True):
     """What is wrong, with how often. Empty if all was done exactly once."""
     ids = [json.loads(message)["id"] for message in trial.payments]
-    faults = _scores(trial, ids) | _features(trial)
+    faults = _scores(trial, ids) | _payees(trial) | _features(trial)
     if learning:
         examples = trial.examples()
         faults |= _examples(trial, ids, examples) | _weights(trial, examples)
@@ -35,19 +39,49 @@ def _scores(trial, ids):
 
 
 def _features(trial):
-    """Payer features must be those of one scorer in memory that never stopped."""
-    settings, expected = Settings(secret=trial.settings.get("secret")), []
-    pipeline, parser = Pipeline(settings), Parser(settings)
-    for start in range(0, len(trial.payments), 50_000):
-        messages = trial.payments[start : start + 50_000]
-        expected += pipeline.score(parser.payments(messages, [0] * len(messages))[0])[1]
+    """Features must be those of stages that read the same committed logs in memory, and never stopped."""
+    settings, expected = trial.cluster.settings, []
+    for blocks in _logs(trial, Stream.PAYMENTS):
+        scorer = Score(settings, ServingState(Basis(settings.signals)))
+        sends = (send for block in blocks for send in scorer.step([block], Turn(0)).sends)
+        expected += [send.message for send in sends if isinstance(send.message, Scored)]
     entries = (wire.decode(value, Entry) for value in trial.committed(Stream.LEDGER))
     ids, codes = _by_id([entry for entry in entries if isinstance(entry, Scored)])
     expected_ids, expected_codes = _by_id(expected)
     if not np.array_equal(ids, expected_ids):
         return {"ledger rows lost or doubled": abs(len(ids) - len(expected_ids)) or 1}
     own = np.ptp(expected_codes, axis=0) > 0  # with no labels, the reputation features stand still
-    return {"payer features wrong": (codes != expected_codes)[:, own].any(axis=1).sum()}
+    return {"features wrong": (codes != expected_codes)[:, own].any(axis=1).sum()}
+
+
+def _payees(trial):
+    """A payee's payments must be numbered 0, 1, 2... and be told what an unbroken stage would tell them."""
+    passed = Payments.join([block for blocks in _logs(trial, Stream.PAYMENTS) for block in blocks])
+    passed = passed.take((~passed.rows["repeat"]).nonzero()[0])
+    counted = pl.DataFrame({"payee": passed.rows["payee"], "n": passed.recalled["payee"]["earlier_payments"]})
+    miscounted = counted.sort("n").filter(pl.col("n") != pl.int_range(pl.len()).over("payee"))
+    expected = Payments.join(
+        [
+            Recall(Memory(trial.cluster.settings, "payee"), "payer").recall(Payments.join(blocks), Counter())
+            for blocks in _logs(trial, Stream.BY_PAYEE)
+        ]
+    )
+    views = (
+        dict(zip(p.ids[::-1], map(bytes, p.recalled["payee"][::-1]), strict=True)) for p in (passed, expected)
+    )
+    return {
+        "payments not counted once for their payee": len(miscounted),
+        "payee features wrong": len(next(views).items() - next(views).items()),
+    }
+
+
+def _logs(trial, stream):
+    """The blocks of payments in each partition that has any."""
+    name = trial.cluster.name(stream)
+    for partition in range(trial.cluster.settings.kafka.partitions):
+        records = chain.from_iterable(trial.reader.read(name, partition))
+        if blocks := [wire.decode(record.value(), Payments) for record in records]:
+            yield blocks
 
 
 def _examples(trial, ids, examples):

@@ -29,7 +29,7 @@ FAULTS = (
 )
 _MOST_MEMBERS = 3
 _FROZEN_S = (4.5, 13)
-"""WarmStartState the group's timeout of 3 s, and at times past the transaction's of 10 s."""
+"""Past the group's timeout of 3 s, and at times past the transaction's of 10 s."""
 
 
 class Chaos:
@@ -140,7 +140,7 @@ def main():
     folder = Path(tempfile.mkdtemp(prefix="pehra-chaos-"))
     with (
         Broker() as broker,
-        Trial(broker.bootstrap, "chaos.", folder, payers=10_000, seed=given.seed) as trial,
+        Trial(broker.bootstrap, "chaos.", folder, payers=10_000, hot_share=0.3, seed=given.seed) as trial,
     ):
         trial.switches["TEST_TRANSACTIONS"] = given.transactions
         print(f"The logs are in {folder}", flush=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from pehra.features.payer import PROFILE
+from pehra.features.tracker import Page
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.records import records_of
 from pehra.kafka.start import Start
@@ -37,8 +38,8 @@ from pehra.settings import Settings
 from pehra.stages.commands import Pause, Sent
 from pehra.stages.fold import Send, Stream
 from pehra.stages.join import Entry, Join, JoinCheckpoint, Stored
-from pehra.stages.profiles import Page
-from pehra.stages.score import Replayed, Saved, Score, ScoreCheckpoint, Thresholds
+from pehra.stages.memory import Replayed
+from pehra.stages.score import Saved, Score, ScoreCheckpoint, Thresholds
 from pehra.stages.serving_state import ServingState
 from pehra.stages.train import Train, TrainCheckpoint
 from pehra.storage.disk import DiskStore

@@ -5,9 +5,11 @@ import os
 import time
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 from confluent_kafka import KafkaException
 
 from pehra.kafka.cluster import Cluster
@@ -17,6 +19,7 @@ from pehra.messages.internal import Examples
 from pehra.model.learner import LearnerState
 from pehra.settings import Settings
 from pehra.stages.fold import Stream
+from pehra.stages.hops import READ_FROM, hops
 from pehra.stages.join import JoinCheckpoint
 from pehra.stages.train import TrainCheckpoint
 from pehra.units import DAY_MS
@@ -37,9 +40,11 @@ _SETTINGS = {
 
 
 class Trial(Deployment):
-    def __init__(self, bootstrap, prefix, folder, *, payers=400, seed=0, **settings):
+    def __init__(self, bootstrap, prefix, folder, *, payers=400, hot_share=0, seed=0, **settings):
         super().__init__(bootstrap, prefix, folder, **_SETTINGS | settings)
         self.simulation = Simulation(load_scenario("ring").changed(payers=payers, fraud_rate=0.01), seed)
+        self.hot_share = hot_share
+        """The share of the traffic that goes to one payee."""
         self.payments, self.verdicts, self.switches = [], {}, {}
         self.cluster = Cluster(
             Settings(kafka={"bootstrap": bootstrap, "prefix": prefix}, labels={"window": _WINDOW})
@@ -85,6 +90,8 @@ class Trial(Deployment):
     def play(self, ms):
         """Send the next stretch of traffic. Payments are keyed by payer, which fixes each payer's order."""
         payments, labels = self.simulation.advance(ms)
+        hot = pl.col("id").hash() % 100 < 100 * self.hot_share
+        payments = payments.with_columns(payee=pl.when(hot).then(pl.lit("hot@bank")).otherwise("payee"))
         self.pay(payment_messages(payments), payments["payer"].to_list())
         self.send("labels", label_messages(labels))
         self.verdicts.update(labels.select("id", "fraud").iter_rows())
@@ -112,8 +119,12 @@ class Trial(Deployment):
         self.settle(Stream.EXAMPLES)
 
     def settle(self, *sources):
-        """Wait, for each of these in turn, until all that it holds now has been processed and committed."""
-        for source in sources:
+        """Wait, for each of these in turn, until all that it holds now has been processed and committed.
+
+        PAYMENTS stands for every hop on the way to it, too.
+        """
+        hopped = [READ_FROM[by] for by in hops(self.cluster.settings)]
+        for source in chain.from_iterable(hopped if s == Stream.PAYMENTS else [s] for s in sources):
             name = self.cluster.name(source)
             ends = [self.reader.bounds(name, p, 60)[1] for p in range(self.reader.partitions(name, 60))]
 

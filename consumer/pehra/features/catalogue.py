@@ -11,7 +11,7 @@ import numpy as np
 
 from pehra.compiled import Array
 from pehra.features.payer import MIN_SPREAD, SPANS_MS
-from pehra.features.reputation import ROLES
+from pehra.features.reputation import ROLES, STANDING
 from pehra.features.scales import Scale, any_size, category, linear, log
 from pehra.messages.events import CHANNELS, KINDS
 from pehra.settings.input import Signals
@@ -27,8 +27,12 @@ class Seen(NamedTuple):
     """The local time of day, from 0 to 24."""
     payer: Array
     """The payer's profile, without this payment."""
+    payee: Array
+    """What the payee's partition knew: a PAYEE_VIEW."""
     standings: Array
     signals: dict[str, Array]
+    recalled: dict[str, Array]
+    """What every table knew, by its name."""
 
 
 Compute = Callable[[Seen], Array]
@@ -177,6 +181,62 @@ _SPAN_NAMES = {"10m": "10 minutes", "1h": "hour", "1d": "day", "7d": "week", "30
 BUILT_IN += [_velocity(span, *names) for span, names in enumerate(_SPAN_NAMES.items())]
 
 
+# Who else has been paying the payee
+
+
+@feature(log(1, 1e4), lambda n: f"payment number {_about(n)} to this payee", knots=(12,))
+def payee_payments(seen: Seen) -> Array:
+    number: Array = seen.payee["earlier_payments"] + 1
+    return number
+
+
+def _first_seen(days: float) -> str:
+    if days < 1:
+        return f"payee first seen {_about(days * 24)} hours ago"
+    return f"payee first seen {_about(days)} days ago"
+
+
+@feature(log(0.01, 180), _first_seen, knots=(12,))
+def payee_age_days(seen: Seen) -> Array:
+    return seen.payee["age_days"]
+
+
+@feature(log(0.1, 1e5), lambda minutes: f"{_about(minutes)} minutes since this payee was last paid", (12,))
+def payee_minutes_since_last(seen: Seen) -> Array:
+    return seen.payee["minutes_since_last"]
+
+
+@feature(log(1, 1e6), "this payee is usually paid ₹{:,.0f}", knots=(12,))
+def payee_usual_amount(seen: Seen) -> Array:
+    return seen.payee["usual_rupees"]
+
+
+@feature(log(1 / 64, 64), lambda ratio: f"amount is {_about(ratio)} times this payee's usual")
+def amount_over_payee_usual(seen: Seen) -> Array:
+    ratio: Array = (seen.rupees + 1) / (seen.payee["usual_rupees"] + 1)
+    return ratio
+
+
+@feature(linear(0, 1), "{:.0%} of this payee's payments in the last day came from first-time payers", (8,))
+def payee_newcomer_share(seen: Seen) -> Array:
+    share: Array = seen.payee["newcomers_1d"] / seen.payee["payments_1d"].clip(1)
+    return share
+
+
+def _fan_in(counted: str, span: str, words: str) -> Feature:
+    return Feature(
+        f"payee_{counted}_{span}",
+        log(0.5, 1000),
+        lambda n: f"about {_about(n)} {words} this payee in the last {_SPAN_NAMES[span]}",
+        lambda seen: seen.payee[f"{counted}_{span}"],
+        knots=(12,),
+    )
+
+
+BUILT_IN += [_fan_in("payments", span, "payments to") for span in ("1h", "1d", "7d")]
+BUILT_IN += [_fan_in("newcomers", span, "first-time payers of") for span in ("1h", "1d")]
+
+
 # Reputation: each of these for the payer, the payee and the device
 
 
@@ -209,6 +269,9 @@ for _role in ROLES:
             12,
         ),
     ]
+
+PAYEE_REPUTATION = frozenset(f"payee_{field}" for field in STANDING.names or ())
+"""The features that a report on a payee moves."""
 
 GRIDS: list[dict[str, int]] = [
     # A tactic is a conjunction: this much, at this hour, to a stranger, in this way. Curves alone would

@@ -1,10 +1,14 @@
 """Each payer's habits, in constant space."""
 
 import math
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from pehra.compiled import Array, Record, kernel
+from pehra.features.local_time import local_hours
+from pehra.features.tracker import TRACKED, Tracker
+from pehra.messages.events import Payments
 from pehra.messages.stream_time import not_ahead
 from pehra.units import DAY_MS, HOUR_MS, MINUTE_MS
 
@@ -21,9 +25,7 @@ MIN_SPREAD = 0.15  # of the log amount: a payer who always pays ₹99 is not ala
 
 PROFILE = np.dtype(
     [
-        ("key", "<u8"),
-        ("saved_at", "<i8"),  # the input offset when this row was last saved
-        ("last_ms", "<i8"),
+        *TRACKED,
         ("device_since_ms", "<i8"),  # when the payer last turned to a device that was new
         ("payee_since_ms", "<i8"),  # when the payer first paid newest_payee
         ("ids", "<u8", 16),  # newest first, like payees and devices
@@ -43,24 +45,31 @@ PROFILE = np.dtype(
 )
 
 
-@kernel
-def observe(profiles: Array, slots: Array, payments: Array, hours: Array) -> tuple[Array, Array]:
-    """Add payments to their payers' profiles, one at a time.
+class Payers(Tracker):
+    def __init__(self, timezone: ZoneInfo) -> None:
+        super().__init__("payer", "payer", PROFILE, IDLE_MS)
+        self._timezone = timezone
 
-    Returns each profile as its payment found it, and which payments were new rather than repeats.
-    """
+    def observe(self, payments: Payments) -> Array:
+        rows = payments.rows
+        slots = self.table.slots(rows["payer"])
+        return _observe(self.table.rows, slots, rows, local_hours(rows["time_ms"], self._timezone))
+
+
+@kernel
+def _observe(profiles: Array, slots: Array, payments: Array, hours: Array) -> Array:
+    """Returns each profile as its payment found it. Marks a repeat of one of the payer's last 16."""
     before = np.empty(len(payments), profiles.dtype)
-    fresh = np.empty(len(payments), np.bool_)
     for i in range(len(payments)):
         profile, payment = profiles[slots[i]], payments[i]
-        fresh[i] = not _remember(profile.ids, payment.id[0])
-        if fresh[i]:
+        payment.repeat |= _remember(profile.ids, payment.id[0])
+        if not payment.repeat:
             last_ms = profile.last_ms = not_ahead(profile.last_ms, payment)
             _age(profile, payment.time_ms)
             before[i] = profile
             before[i].last_ms = last_ms
             _add(profile, payment, hours[i])
-    return before, fresh
+    return before
 
 
 @kernel

@@ -89,7 +89,7 @@ class Cluster:
 
     def _check_partitions(self, existing: dict[str, Any]) -> None:
         """More partitions than planned do no harm: Pehra keeps to the first ones."""
-        for stream in (Stream.PAYMENTS, Stream.PROFILES, Stream.LEDGER):
+        for stream in self.topics.keys() - topics.USERS:
             name, wanted = self.name(stream), self.topics[stream].partitions
             if name in existing and 0 < (found := len(existing[name].partitions)) < wanted:
                 raise PehraError(

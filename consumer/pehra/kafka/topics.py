@@ -13,7 +13,7 @@ from pehra.stages.fold import Stream
 from pehra.units import DAY_MS, HOUR_MS
 
 DEAD_LETTER_BYTES = 8 * 2**20
-_USERS = (Stream.TRANSACTIONS, Stream.LABELS, Stream.SCORES, Stream.DEAD_LETTERS)
+USERS = (Stream.TRANSACTIONS, Stream.LABELS, Stream.SCORES, Stream.DEAD_LETTERS)
 
 
 class Topic(NamedTuple):
@@ -26,7 +26,7 @@ class Topic(NamedTuple):
 
 def plan(settings: Settings) -> dict[Stream, Topic]:
     def topic(stream: Stream, partitions: int, needs: Mapping[str, str | int], **more: str | int) -> Topic:
-        name = getattr(settings.topics, stream) if stream in _USERS else f"pehra.{stream}"
+        name = getattr(settings.topics, stream) if stream in USERS else f"pehra.{stream}"
         config = {**needs, **{key.replace("_", "."): value for key, value in more.items()}}
         return Topic(settings.kafka.prefix + name, partitions, config, needs)
 
@@ -55,9 +55,11 @@ def plan(settings: Settings) -> dict[Stream, Topic]:
             {"max.message.bytes": DEAD_LETTER_BYTES, "cleanup.policy": "delete"},
             retention_ms=30 * DAY_MS,
         ),
+        Stream.BY_PAYEE: log(Stream.BY_PAYEE, wide, DAY_MS, 6 * DAY_MS),
         Stream.PAYMENTS: log(Stream.PAYMENTS, wide, DAY_MS, 6 * DAY_MS),
         Stream.LEDGER: log(Stream.LEDGER, wide, settings.labels.window_ms, 7 * DAY_MS),
         Stream.EXAMPLES: log(Stream.EXAMPLES, 1, DAY_MS, 6 * DAY_MS),
+        Stream.PAYEES: compacted(Stream.PAYEES, wide, segment_mib=64),
         Stream.PROFILES: compacted(Stream.PROFILES, wide, segment_mib=64),
     }
     topics |= {stream: compacted(stream) for stream in Stream if stream not in topics}

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any, Self
 
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from pehra.arrays import conformed, joined
 from pehra.compiled import Array
@@ -77,6 +77,8 @@ class Payments(Struct, frozen=True, tag="payments"):
     """The ids as they were sent, for the scores."""
     signals: dict[str, Array]
     """The user's own fields as float64, NaN when missing. A category is a hash below 2**32."""
+    recalled: dict[str, Array] = field(default_factory=dict)
+    """What each table of the keyed stages that it has passed knew at each payment, in floats."""
 
     def __post_init__(self) -> None:
         upgrade_rows(self, PAYMENT)
@@ -93,14 +95,22 @@ class Payments(Struct, frozen=True, tag="payments"):
             name: np.concatenate([block.signals.get(name, np.full(len(block), np.nan)) for block in blocks])
             for name in {name for block in blocks for name in block.signals}
         }
+        types = {name: values.dtype for block in blocks for name, values in block.recalled.items()}
+        recalled = {name: joined([block.recall(name, types[name]) for block in blocks]) for name in types}
         ids = list(chain.from_iterable(block.ids for block in blocks))
-        return cls(joined([block.rows for block in blocks]), ids, signals)
+        return cls(joined([block.rows for block in blocks]), ids, signals, recalled)
+
+    def recall(self, table: str, dtype: np.dtype[Any]) -> Array:
+        """What a table knew. It is NaN for payments that passed under another release or other settings."""
+        values = self.recalled.get(table)
+        return values if values is not None and values.dtype == dtype else np.full(len(self), np.nan, dtype)
 
     def take(self, which: Array) -> Self:
         """The payments at the given positions."""
         ids = self.ids
         signals = {name: values[which] for name, values in self.signals.items()}
-        return type(self)(self.rows.take(which), [ids[i] for i in which.tolist()], signals)
+        recalled = {name: values.take(which) for name, values in self.recalled.items()}
+        return type(self)(self.rows.take(which), [ids[i] for i in which.tolist()], signals, recalled)
 
 
 class Labels(Struct, frozen=True, tag="labels"):

@@ -8,6 +8,7 @@ from xxhash import xxh3_64, xxh3_128_digest
 
 from pehra.compiled import Array
 from pehra.errors import FormatError, PehraError
+from pehra.features.tracker import Page
 from pehra.messages import wire
 from pehra.messages.hashing import Hasher
 from pehra.messages.internal import Waiting
@@ -27,6 +28,8 @@ class WarmStartState(Struct, frozen=True):
     waiting: list[Waiting]
     until_ms: int
     """How far the history goes, but for closing leaps in time, which may be wrong dates."""
+    pages: list[Page] = []
+    """Of every table but the payers' profiles."""
 
     @property
     def payers(self) -> int:

@@ -1,6 +1,7 @@
 """The in-memory runner: the live stages, with lists in place of topics."""
 
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,10 @@ from pehra.model.basis import Basis
 from pehra.model.file import ModelFile, write_model
 from pehra.settings import Settings
 from pehra.stages.fold import Count, Stage, Stream, Turn
+from pehra.stages.hops import hops
 from pehra.stages.join import Entry, Join
+from pehra.stages.memory import Memory
+from pehra.stages.recall import Recall
 from pehra.stages.score import Score
 from pehra.stages.serving_state import ServingState
 from pehra.stages.train import Train
@@ -31,6 +35,7 @@ class Pipeline:
         self.serving_state = ServingState(self.basis)
         self.serving_state.lists = Lists.read(settings.decisions.lists, Hasher(settings.secret))
         self.timekeeper = Timekeeper()
+        self.recallers = [Recall(Memory(settings, by), then) for by, then in pairwise(hops(settings))]
         self.scorer = Score(settings, self.serving_state)
         self.joiner = Join(settings, self.basis, MemoryStore())
         self.trainer = Train(settings, self.basis)
@@ -39,9 +44,15 @@ class Pipeline:
         """Whether the scorer keeps the weights that it has. Reputations still follow the labels."""
         self._ledger: list[Entry] = []
 
+    @property
+    def memories(self) -> list[Memory]:
+        return [*(recaller.memory for recaller in self.recallers), self.scorer.memory]
+
     def score(self, payments: Payments, sorted_by_time: bool = False) -> tuple[Scores, list[Scored]]:
         """The scores, and the same payments with their features as scored."""
         self.timekeeper.stamp(payments.rows, sorted_by_time)
+        for recaller in self.recallers:
+            payments = recaller.recall(payments, self.counts)
         sent = self._step(self.scorer, [payments], 0)
         scored = sent.get(Stream.LEDGER, [])
         self._ledger += scored
@@ -59,7 +70,7 @@ class Pipeline:
 
     def save(self, path: Path) -> None:
         """Write all that has been learnt to a model file, for a warm start."""
-        state = capture(self.scorer, self.joiner, self.timekeeper.settled_ms)
+        state = capture(self.memories, self.scorer.policy.budget, self.joiner, self.timekeeper.settled_ms)
         write_model(path, ModelFile.of(self.settings, self.trainer.snapshot(), state))
 
     def _step(self, stage: Stage[Any], messages: list[Any], now_ms: int) -> dict[Stream, list[Any]]:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 from confluent_kafka import Message
@@ -18,6 +19,9 @@ from pehra.monitor.monitor import Monitor
 from pehra.service import decoding
 from pehra.service.base import Service
 from pehra.stages.fold import Stream
+from pehra.stages.hops import READ_FROM, SAVED_IN, hops
+from pehra.stages.memory import Memory, Remembered
+from pehra.stages.recall import Recall
 from pehra.stages.route import RoutePayments
 from pehra.stages.score import Saved, Score
 from pehra.stages.serving_state import ServingState
@@ -47,15 +51,26 @@ class Scoring(Service):
                 decoding.incoming,
                 lambda *_: RoutePayments(self._parser, self._partitions),
             ),
+            *(self._recalling(by, then) for by, then in pairwise(hops(self.settings))),
             Job(
                 "score",
                 Stream.PAYMENTS,
                 partial(decoding.internal, Payments),
-                lambda partition, _: Score(self.settings, self.serving_state, partition, self._partitions),
+                lambda p, offset: Score(self.settings, self.serving_state, p, self._partitions, offset),
                 partial(self._saved, Stream.PROFILES, Saved),
                 self._partitions,
             ),
         ]
+
+    def _recalling(self, by: str, next_hop: str) -> Job:
+        return Job(
+            by,
+            READ_FROM[by],
+            partial(decoding.internal, Payments),
+            lambda p, offset: Recall(Memory(self.settings, by, p, offset), next_hop, self._partitions),
+            partial(self._saved, SAVED_IN[by], Remembered),
+            self._partitions,
+        )
 
     def listen(self, batch: Sequence[Message]) -> None:
         for update in decoding.model_updates(batch):

@@ -16,7 +16,7 @@ from pehra.model.versions import Part, Snapshot, assemble
 from pehra.service import decoding
 from pehra.stages.commands import Inbox, Sent
 from pehra.stages.fold import Stream
-from pehra.stages.score import Replayed
+from pehra.stages.memory import Replayed
 from pehra.stages.train import TrainCheckpoint
 
 NO_MODEL = "There is no model yet. `pehra learn` makes one once a payment has a label, or has waited for one."

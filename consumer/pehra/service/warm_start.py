@@ -32,13 +32,13 @@ def import_model(settings: Settings, model: ModelFile, origin: str) -> Imported:
     control = Control(settings)
     with cluster.reader("learn") as reader:
         checkpoints = stored.Checkpoints(cluster, reader)
-    scored = control.running("score") or checkpoints.any_of(Stream.PAYMENTS)
+    scored = control.running("score") or any(map(checkpoints.any_of, (Stream.BY_PAYEE, Stream.PAYMENTS)))
     learnt = control.running("learn") or checkpoints.any_of(Stream.LEDGER)
 
     history, now_ms = None if scored else model.warm_start, time.time_ns() // 1_000_000
     if history:
         _refuse_second_history(cluster, history)
-        publish(cluster, deal(history, settings.kafka.partitions, now_ms))
+        publish(cluster, deal(history, settings, now_ms))
     if not learnt:
         command = Adopt(model.snapshot, origin)
         publish(cluster, _as_trainer(cluster, checkpoints.trainer, command, Turn(now_ms)))

@@ -27,6 +27,8 @@ class Stream(StrEnum):
     LABELS = "labels"
     SCORES = "scores"
     DEAD_LETTERS = "dead_letters"
+    BY_PAYEE = "by-payee"
+    PAYEES = "payees"
     PAYMENTS = "payments"
     PROFILES = "profiles"
     LEDGER = "ledger"

@@ -11,8 +11,7 @@ from pehra.messages.incoming import Parser
 from pehra.messages.internal import LabelProgress
 from pehra.messages.timekeeper import Timekeeper
 from pehra.stages.fold import BLOCK_ROWS, Incoming, Message, Outcome, Position, Send, Stage, Stream, Turn
-
-_PAYMENT_BLOCK_ROWS = 1024  # a payment also carries its id as text, and the user's signals
+from pehra.stages.hops import forward
 
 
 class _Route(Stage[Message]):
@@ -35,8 +34,7 @@ class RoutePayments(_Route[Incoming]):
         for batch in messages:
             payments, outcome.rejections = self._parser.payments(batch.values, batch.arrived_ms)
             self._timekeeper.stamp(payments.rows)
-            for partition, which in shards(payments.rows["payer"], self._partitions, _PAYMENT_BLOCK_ROWS):
-                outcome.sends.append(Send(Stream.PAYMENTS, payments.take(which), partition))
+            outcome.sends += forward(payments, "payee", self._partitions)
         return outcome
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from pehra.arrays import conformed, shards
 from pehra.compiled import Array
@@ -12,8 +12,9 @@ from pehra.decisions.blocking import Allowance
 from pehra.decisions.budget import BUDGET
 from pehra.decisions.policy import Policy, obey_lists
 from pehra.decisions.reasons import explain, top_reasons
-from pehra.features.catalogue import Seen
+from pehra.features.catalogue import PAYEE_REPUTATION, Seen
 from pehra.features.local_time import local_hours, local_ms
+from pehra.features.payee import PAYEE_VIEW
 from pehra.features.scales import MISSING
 from pehra.messages import wire
 from pehra.messages.events import TIMES, Payments
@@ -22,7 +23,8 @@ from pehra.messages.outgoing import Reason, Scores
 from pehra.messages.stream_time import StreamTime
 from pehra.settings import Settings
 from pehra.stages.fold import BLOCK_ROWS, Count, Outcome, Send, Stage, Stream, Turn
-from pehra.stages.profiles import Page, Profiles, Round
+from pehra.stages.memory import Memory, Remembered
+from pehra.stages.paging import Round
 from pehra.stages.serving_state import ServingState
 
 _COPIED = ("id", "payer", "payee", "device", "amount_paise", "failed", *(name for name, _ in TIMES))
@@ -33,36 +35,29 @@ class Thresholds(Struct, frozen=True, tag="thresholds"):
     budget: Array
 
 
-class Replayed(Struct, frozen=True, tag="replayed"):
-    """The history behind a warm start. Kafka may still hold its last days, which must not count again."""
-
-    digest: bytes
-    until_ms: int
-    imported_ms: int
-
-    def covers(self, payments: Array) -> Array:
-        """Never one that arrives after the import: whatever its date, somebody is waiting for its score."""
-        covered: Array = (payments["time_ms"] < self.until_ms) & (payments["arrived_ms"] < self.imported_ms)
-        return covered
-
-
-Saved = Page | Thresholds | Replayed
+Saved = Remembered | Thresholds
 
 
 class ScoreCheckpoint(Struct, frozen=True):
     allowance: Allowance
     round: Round
+    """Of the payers' profiles."""
     time: StreamTime = field(default_factory=StreamTime)
+    other_rounds: dict[str, Round] = {}
 
 
 class Score(Stage[Payments]):
     def __init__(
-        self, settings: Settings, serving_state: ServingState, partition: int = 0, partitions: int = 1
+        self,
+        settings: Settings,
+        serving_state: ServingState,
+        partition: int = 0,
+        partitions: int = 1,
+        offset: int = 0,
     ) -> None:
-        self.profiles = Profiles()
+        self.memory = Memory(settings, "payer", partition, offset)
         self.policy = Policy(settings, partitions)
         self.time = StreamTime()
-        self._replayed: Replayed | None = None
         self._settings, self._serving_state, self._basis = settings, serving_state, serving_state.basis
         self._partition, self._partitions = partition, partitions
 
@@ -88,18 +83,22 @@ class Score(Stage[Payments]):
 
     def _observe(self, payments: Payments, counts: Counter[Count]) -> tuple[Payments, Seen]:
         """Add the payments to their profiles, and leave out those that were sent before."""
-        if self._replayed and (covered := self._replayed.covers(payments.rows)).any():
-            counts["repeats", "warm_start"] += int(covered.sum())
-            payments = payments.take((~covered).nonzero()[0])
-        hours = local_hours(payments.rows["time_ms"], self._settings.timezone)
-        before, fresh = self.profiles.observe(payments.rows, hours)
-        if not fresh.all():
-            kept = fresh.nonzero()[0]
-            counts["repeats", "score"] += len(payments) - len(kept)
-            payments, before, hours = payments.take(kept), before.take(kept), hours[kept]
+        payments = self.memory.admit(payments, counts)
+        payments = structs.replace(payments, recalled=payments.recalled | self.memory.observe(payments))
+        if (repeats := payments.rows["repeat"]).any():
+            counts["repeats", "score"] += int(repeats.sum())
+            payments = payments.take((~repeats).nonzero()[0])
         rows = payments.rows
-        standings = self._serving_state.reputation.standings(rows)
-        return payments, Seen(rows, rows["amount_paise"] / 100, hours, before, standings, payments.signals)
+        return payments, Seen(
+            payment=rows,
+            rupees=rows["amount_paise"] / 100,
+            hour=local_hours(rows["time_ms"], self._settings.timezone),
+            payer=payments.recalled["payer"],
+            payee=payments.recall("payee", PAYEE_VIEW),
+            standings=self._serving_state.reputation.standings(rows),
+            signals=payments.signals,
+            recalled=payments.recalled,
+        )
 
     def _rows(self, payments: Array, margins: Array, values: Array, turn: Turn) -> Array:
         rows = np.zeros(len(payments), SCORED)
@@ -147,7 +146,7 @@ class Score(Stage[Payments]):
             return over
         lone = values[self._basis.names.index("payee_streak"), over] == 1
         without = codes[over]
-        without[:, [name.startswith("payee_") for name in self._basis.names]] = MISSING
+        without[:, [name in PAYEE_REPUTATION for name in self._basis.names]] = MISSING
         still_over = self._basis.margins(self._serving_state.weights, without) > self.policy.block_margin
         worth: Array = over[~lone | still_over]
         return worth
@@ -165,7 +164,7 @@ class Score(Stage[Payments]):
 
     def status(self) -> dict[str, float]:
         return {
-            "profiles": len(self.profiles),
+            "profiles": len(self.memory),
             "review_threshold": 1 / (1 + np.exp(-self.policy.review_margin)),
             "alert_budget": float(self.policy.budget["share"][0]),
         }
@@ -173,35 +172,28 @@ class Score(Stage[Payments]):
     # Recovery
 
     def save(self, turn: Turn) -> list[Send]:
-        pages = list(self.profiles.due_pages(turn, self.time.settled_ms))
-        return self.saving(pages) if pages else []
-
-    def saving(self, pages: Sequence[Page]) -> list[Send]:
-        parts: dict[str, Struct] = {f"page/{page.number}": page for page in pages}
-        parts["thresholds"] = Thresholds(self.policy.budget.copy())
-        return [Send(Stream.PROFILES, part, self._partition, key) for key, part in parts.items()]
+        if not (pages := self.memory.save(turn, self.time.settled_ms)):
+            return []
+        thresholds = Thresholds(self.policy.budget.copy())
+        return [*pages, Send(Stream.PROFILES, thresholds, self._partition, "thresholds")]
 
     def checkpoint(self) -> bytes:
-        return wire.encode(ScoreCheckpoint(self.policy.allowance, self.profiles.round, self.time))
+        rounds = self.memory.rounds()
+        return wire.encode(ScoreCheckpoint(self.policy.allowance, rounds.pop("payer"), self.time, rounds))
 
     def load(self, saved: Saved) -> None:
-        match saved:
-            case Page():
-                self.profiles.load(saved)
-            case Thresholds():
-                self.policy.budget = conformed(saved.budget, BUDGET)
-            case Replayed():
-                self._replayed = saved
+        if isinstance(saved, Thresholds):
+            self.policy.budget = conformed(saved.budget, BUDGET)
+        else:
+            self.memory.load(saved)
 
-    def redo_from(self, checkpoint: bytes) -> int:
-        return int(wire.decode(checkpoint, ScoreCheckpoint).round.complete_from)
+    def redo_from(self, checkpoint: bytes) -> int | None:
+        saved: ScoreCheckpoint = wire.decode(checkpoint, ScoreCheckpoint)
+        return self.memory.redo_from({"payer": saved.round, **saved.other_rounds})
 
     def redo(self, messages: Sequence[Payments], offsets: Sequence[int]) -> None:
-        rows, row_offsets = Payments.join(messages).rows, np.repeat(offsets, list(map(len, messages)))
-        if self._replayed and (covered := self._replayed.covers(rows)).any():
-            rows, row_offsets = rows[~covered], row_offsets[~covered]
-        self.profiles.redo(rows, local_hours(rows["time_ms"], self._settings.timezone), row_offsets)
+        self.memory.redo(messages, offsets)
 
     def resume(self, checkpoint: bytes) -> None:
         saved: ScoreCheckpoint = wire.decode(checkpoint, ScoreCheckpoint)
-        self.time, self.policy.allowance, self.profiles.round = saved.time, saved.allowance, saved.round
+        self.time, self.policy.allowance = saved.time, saved.allowance

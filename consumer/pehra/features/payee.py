@@ -1,0 +1,118 @@
+"""Who has been paying each payee, in constant space and time however busy the payee is."""
+
+import math
+
+import numpy as np
+
+from pehra.compiled import Array, Record, kernel
+from pehra.features.payer import IDLE_MS
+from pehra.features.tracker import TRACKED, Tracker
+from pehra.messages.events import Payments
+from pehra.messages.stream_time import not_ahead
+from pehra.units import DAY_MS, HOUR_MS, MINUTE_MS
+
+_MEMORY = 50  # the usual amount is an average over about this many payments
+
+PAYEE = np.dtype(
+    [
+        *TRACKED,
+        ("first_ms", "<i8"),
+        ("payments", "<i8"),
+        ("newcomers", "<i8"),  # payments from somebody who was not in `payers`
+        ("payers", "<u2", 64),  # 16 bits of each of the latest newcomers, in a ring
+        # Decayed counts, as of last_ms. In 32 bits, adding 1 to a large merchant's would change nothing.
+        ("payments_1h", "<f8"),
+        ("payments_1d", "<f8"),
+        ("payments_7d", "<f8"),
+        ("newcomers_1h", "<f8"),
+        ("newcomers_1d", "<f8"),
+        ("log_mean", "<f8"),
+    ]
+)
+
+PAYEE_VIEW = np.dtype(
+    [
+        ("earlier_payments", "<f4"),
+        ("age_days", "<f4"),
+        ("minutes_since_last", "<f4"),  # NaN for a first payment
+        ("usual_rupees", "<f4"),  # NaN for a first payment
+        ("payments_1h", "<f4"),  # the counts include this payment
+        ("payments_1d", "<f4"),
+        ("payments_7d", "<f4"),
+        ("newcomers_1h", "<f4"),
+        ("newcomers_1d", "<f4"),
+    ]
+)
+"""What travels with each payment to its scorer. Every field is a float, since NaN means "not known"."""
+
+
+class Payees(Tracker):
+    def __init__(self) -> None:
+        super().__init__("payee", "payee", PAYEE, IDLE_MS)
+
+    def observe(self, payments: Payments) -> Array:
+        slots, views = self.table.slots(payments.rows["payee"]), np.empty(len(payments), PAYEE_VIEW)
+        _observe(self.table.rows, slots, payments.rows, views)
+        return views
+
+
+@kernel
+def _observe(payees: Array, slots: Array, payments: Array, views: Array) -> None:
+    for i in range(len(payments)):
+        payee, payment, view = payees[slots[i]], payments[i], views[i]
+        if not payee.payments:
+            payee.first_ms = payee.last_ms = payment.time_ms
+        _view_past(payee, payment, view)
+        if not payment.repeat:
+            _add(payee, payment)
+        _view_counts(payee, view)
+
+
+@kernel
+def _view_past(payee: Record, payment: Record, view: Record) -> None:
+    view.earlier_payments = payee.payments
+    view.age_days = max(payment.time_ms - payee.first_ms, 0) / DAY_MS
+    view.minutes_since_last = abs(payment.time_ms - payee.last_ms) / MINUTE_MS if payee.payments else np.nan
+    view.usual_rupees = math.expm1(payee.log_mean) if payee.payments else np.nan
+
+
+@kernel
+def _view_counts(payee: Record, view: Record) -> None:
+    view.payments_1h, view.newcomers_1h = payee.payments_1h, payee.newcomers_1h
+    view.payments_1d, view.newcomers_1d = payee.payments_1d, payee.newcomers_1d
+    view.payments_7d = payee.payments_7d
+
+
+@kernel
+def _add(payee: Record, payment: Record) -> None:
+    last_ms = not_ahead(payee.last_ms, payment)
+    elapsed_ms, newcomer = payment.time_ms - last_ms, _meet(payee, payment.payer)
+    payee.payments_1h = _decayed(payee.payments_1h, 1, elapsed_ms / HOUR_MS)
+    payee.payments_1d = _decayed(payee.payments_1d, 1, elapsed_ms / DAY_MS)
+    payee.payments_7d = _decayed(payee.payments_7d, 1, elapsed_ms / (7 * DAY_MS))
+    payee.newcomers_1h = _decayed(payee.newcomers_1h, newcomer, elapsed_ms / HOUR_MS)
+    payee.newcomers_1d = _decayed(payee.newcomers_1d, newcomer, elapsed_ms / DAY_MS)
+
+    payee.first_ms, payee.last_ms = min(payee.first_ms, payment.time_ms), max(last_ms, payment.time_ms)
+    payee.payments += 1
+    payee.log_mean += (math.log1p(payment.amount_paise / 100) - payee.log_mean) / min(payee.payments, _MEMORY)
+
+
+@kernel
+def _decayed(count: float, added: float, spans: float) -> float:
+    """The count after so many time constants. For a payment out of order, what is added decays instead."""
+    fade = math.exp(-abs(spans))
+    return count * fade + added if spans >= 0 else count + added * fade
+
+
+@kernel
+def _meet(payee: Record, payer: np.uint64) -> bool:
+    """Whether the payer is a newcomer. One in a thousand is mistaken for one of the last 64."""
+    mark = np.uint16(max(payer >> np.uint64(48), np.uint64(1)))
+    known = False
+    for k in range(len(payee.payers)):  # with no early exit, this compiles to a few vector instructions
+        known |= payee.payers[k] == mark
+    if not known:
+        payee.payers[payee.newcomers % len(payee.payers)] = mark
+        payee.newcomers += 1
+    return not known

@@ -1,0 +1,74 @@
+"""How one tracker's table is kept in Kafka.
+
+Writing a row for every payment would double a stage's output. Instead the table is saved a page at a time,
+round and round, and a restore goes over the payments that came since the previous round began.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec import Struct
+
+from pehra.compiled import Array
+from pehra.features.tracker import PAGE_ROWS, Page, Tracker
+from pehra.index import ABSENT
+from pehra.messages.events import Payments
+from pehra.stages.fold import Turn
+from pehra.units import SECOND_MS
+
+_PAYMENTS_A_PAGE = 4 * PAGE_ROWS
+_PAYMENTS_AN_OFFSET = 16  # fetching and decoding a record slows a restore as much as this many payments
+_QUIET_MS_A_PAGE = 10 * SECOND_MS
+
+
+class Round(Struct):
+    """How far saving has come."""
+
+    complete_from: int = 0
+    """Every page holds all the payments before this offset."""
+    began_at: int = 0
+    next_page: int = 0
+
+
+class Pager:
+    def __init__(self, tracker: Tracker, offset: int) -> None:
+        self.tracker = tracker
+        self.round = Round(offset)
+        """A table that no checkpoint names is new, and owes nothing to the input before `offset`."""
+        self._unsaved = 0
+        self._offset, self._saved_ms = offset, 0
+
+    def redo(self, payments: Payments, offsets: Array) -> None:
+        """Add those of the payments that came after their key's row was saved."""
+        table = self.tracker.table
+        slots = table.find(payments.rows[self.tracker.by])
+        saved_at = np.where(slots == ABSENT, 0, table.rows["saved_at"][slots])
+        unsaved = (offsets >= saved_at.clip(self.round.complete_from)).nonzero()[0]
+        self.tracker.observe(payments.take(unsaved))
+
+    def due_pages(self, payments: int, turn: Turn, settled_ms: int) -> Iterator[Page]:
+        """A page for every few thousand payments, and on a quiet stream one every few seconds."""
+        self._unsaved += payments + _PAYMENTS_AN_OFFSET * (turn.offset - self._offset)
+        self._offset = turn.offset
+        overdue = turn.now_ms - self._saved_ms > _QUIET_MS_A_PAGE
+        while (overdue or self._unsaved >= _PAYMENTS_A_PAGE) and turn.offset > self.round.complete_from:
+            yield self._next_page(turn.offset, settled_ms)
+            self._unsaved, self._saved_ms = max(self._unsaved - _PAYMENTS_A_PAGE, 0), turn.now_ms
+            overdue = False
+
+    def _next_page(self, offset: int, settled_ms: int) -> Page:
+        number, table = self.round.next_page, self.tracker.table
+        if number == 0:
+            self.round.began_at = offset
+        slots = np.arange(number * PAGE_ROWS, min((number + 1) * PAGE_ROWS, table.used))
+        rows = table.rows[number * PAGE_ROWS :][: len(slots)]
+        idle = (rows["key"] != 0) & (rows["last_ms"] < settled_ms - self.tracker.idle_ms)
+        table.remove(slots[idle])
+        rows["saved_at"][rows["key"] != 0] = offset
+        # Empty slots are offered only now. A redo must not put a key in a slot that this round has passed,
+        # or the round would end without saving it.
+        table.offer(slots[rows["key"] == 0])
+        self.round.next_page += 1
+        if self.round.next_page * PAGE_ROWS >= table.used:
+            self.round = Round(complete_from=self.round.began_at)
+        return self.tracker.page(number, slots)
