@@ -32,7 +32,7 @@ BASIS = Basis(Settings().signals)
 @pytest.fixture(scope="module")
 def examples():
     """All that JOIN sends in nine days, over which the ring moves."""
-    scenario = load_scenario("ring").changed(days=9, payers=4000, move_days=[6])
+    scenario = load_scenario("ring").changed(days=9, payers=5000, move_days=[6])
     blocks = [block for _, sent in stream(scenario, Settings(), step_ms=HOUR_MS) for block in sent]
     return Examples(
         np.concatenate([b.rows for b in blocks]), BASIS.names, np.concatenate([b.codes for b in blocks])
