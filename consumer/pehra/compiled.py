@@ -24,10 +24,19 @@ _IMPORT = re.compile(r"^from pehra\.([\w.]+) import", re.MULTILINE)
 
 def kernel(function: _Function) -> _Function:
     """Compile a function on first use, and keep the machine code for later starts."""
+    return _compile(function)
+
+
+def inlined(function: _Function) -> _Function:
+    """A kernel's helper that allocates nothing. Counting references to its arrays would cost 10 ns a call."""
+    return _compile(function, forceinline=True, _nrt=False)
+
+
+def _compile(function: _Function, **options: bool) -> _Function:
     users_choice = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(_cache_root() / _fingerprint(Path(function.__code__.co_filename)))
     try:
-        return cast(_Function, numba.njit(cache=True, error_model="numpy")(function))
+        return cast(_Function, numba.njit(cache=True, error_model="numpy", **options)(function))
     finally:
         numba.config.CACHE_DIR = users_choice
 

@@ -27,6 +27,11 @@ class Page(Struct, frozen=True, tag="profiles"):
     number: int
     rows: Array
     table: str = "payer"
+    entries: Array | None = None
+    """For a table whose keys each have a list: the lists, one after another."""
+    part: int = 0
+    parts: int = 1
+    """Entries that are too many for one record are saved in parts, and only the first has the rows."""
 
 
 class Tracker(ABC):

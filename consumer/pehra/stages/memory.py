@@ -15,6 +15,7 @@ from pehra.messages.events import Payments
 from pehra.settings import Settings
 from pehra.stages.fold import Count, Send, Turn
 from pehra.stages.hops import SAVED_IN
+from pehra.stages.page_records import PageRecords
 from pehra.stages.paging import Pager, Round
 
 
@@ -42,7 +43,7 @@ class Memory:
     """All the tables that are keyed by one field of the payment."""
 
     def __init__(self, settings: Settings, by: str, partition: int = 0, offset: int = 0) -> None:
-        self.by, self._partition = by, partition
+        self.by, self._records = by, PageRecords(SAVED_IN[by], partition)
         self.trackers = {tracker.name: tracker for tracker in trackers_for(settings, by)}
         self._pagers = {name: Pager(tracker, offset) for name, tracker in self.trackers.items()}
         self._replayed: Replayed | None = None
@@ -65,15 +66,16 @@ class Memory:
         return {name: tracker.observe(payments) for name, tracker in self.trackers.items()}
 
     def save(self, turn: Turn, settled_ms: int) -> list[Send]:
+        """The pages that are due, and tombstones for the aggregates that are no longer declared."""
         payments, self._unsaved = self._unsaved, 0
-        return [
-            _saving(page, self.by, self._partition)
-            for pager in self._pagers.values()
-            for page in pager.due_pages(payments, turn, settled_ms)
-        ]
+        sends = list(self._records.delete_all_but(self.trackers))
+        for pager in self._pagers.values():
+            for page in pager.due_pages(payments, turn, settled_ms):
+                sends += self._records.write(page)
+        return sends
 
-    def pages(self, partitions: int = 1) -> Iterator[tuple[int, Page]]:
-        """All that it holds, with the partition of each page if the keys were dealt among so many."""
+    def pages(self, partitions: int) -> Iterator[tuple[int, Page]]:
+        """All that it holds, in pages with no number yet, each with its place among so many partitions."""
         for tracker in self.trackers.values():
             slots = tracker.table.occupied()
             for partition, which in shards(tracker.table.rows["key"][slots], partitions, PAGE_ROWS):
@@ -86,8 +88,8 @@ class Memory:
     def load(self, saved: Remembered) -> None:
         if isinstance(saved, Replayed):
             self._replayed = saved
-        elif saved.table in self.trackers:
-            self.trackers[saved.table].load(saved)
+        elif (page := self._records.read(saved)) and page.table in self.trackers:
+            self.trackers[page.table].load(page)
 
     def redo_from(self, rounds: Mapping[str, Round]) -> int | None:
         for name in rounds.keys() & self._pagers.keys():
@@ -108,10 +110,6 @@ def dealt(memories: Iterable[Memory], partitions: int) -> Iterator[Send]:
     for memory in memories:
         for partition, page in memory.pages(partitions):
             page.rows["saved_at"] = 0
-            yield _saving(structs.replace(page, number=numbers[partition, page.table]), memory.by, partition)
+            renumbered = structs.replace(page, number=numbers[partition, page.table])
+            yield from PageRecords(SAVED_IN[memory.by], partition).write(renumbered)
             numbers[partition, page.table] += 1
-
-
-def _saving(page: Page, by: str, partition: int) -> Send:
-    folder = "" if page.table == "payer" else f"{page.table}/"  # the payers' keys date from format 1
-    return Send(SAVED_IN[by], page, partition, f"{folder}page/{page.number}")

@@ -52,9 +52,12 @@ class Pager:
         self._offset = turn.offset
         overdue = turn.now_ms - self._saved_ms > _QUIET_MS_A_PAGE
         while (overdue or self._unsaved >= _PAYMENTS_A_PAGE) and turn.offset > self.round.complete_from:
-            yield self._next_page(turn.offset, settled_ms)
-            self._unsaved, self._saved_ms = max(self._unsaved - _PAYMENTS_A_PAGE, 0), turn.now_ms
-            overdue = False
+            page = self._next_page(turn.offset, settled_ms)
+            # A page with many entries delays the next, so that saving costs the same for each payment.
+            entries = 0 if page.entries is None else len(page.entries)
+            self._unsaved = max(self._unsaved - _PAYMENTS_A_PAGE, 0) - entries
+            self._saved_ms, overdue = turn.now_ms, False
+            yield page
 
     def _next_page(self, offset: int, settled_ms: int) -> Page:
         number, table = self.round.next_page, self.tracker.table

@@ -1,0 +1,1 @@
+"""Counts, sums, maxima and distinct counts over sliding windows, as the settings declare them."""
