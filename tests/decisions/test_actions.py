@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from pehra.decisions.lists import Lists
-from pehra.decisions.reasons import explain
 from pehra.errors import PehraError
 from pehra.messages.hashing import Hasher
 from pehra.messages.internal import BLOCK, Blocking
@@ -16,21 +15,9 @@ from pehra.settings import Settings
 from pehra.stages.fold import Turn
 from pehra.units import DAY_MS
 from pehra_sim import load_scenario
+from tests.support.actions import BLOCKING, answers, suspicious
 from tests.support.closed_loop import run
 from tests.support.events import at_ms, label, labels, payment, payments
-
-BLOCKING = {"enabled": True, "max_share": 1}
-
-
-def suspicious(**settings):
-    """A pipeline whose model gives every payment a score of 0.95."""
-    pipeline = Pipeline(Settings(**settings))
-    pipeline.serving_state.warm, pipeline.serving_state.weights[BIAS] = True, 3
-    return pipeline
-
-
-def answers(pipeline, messages):
-    return [json.loads(text) for text in render(pipeline.score(payments(messages))[0])]
 
 
 def actions(pipeline, count=100, hours=0, **fields):
@@ -153,9 +140,7 @@ def test_all_shares_and_the_base_rate_add_up_to_the_logit(trained):
         for i in range(200)
     ]
     scores, [scored] = pipeline.score(payments(sent))
-    base, shares = explain(
-        pipeline.basis, pipeline.serving_state.weights, pipeline.serving_state.exposure, scored.codes
-    )
+    base, shares = pipeline.serving_state.explain(scored.codes)
     assert base + shares.sum(axis=1) == pytest.approx(
         [math.log(p / (1 - p)) for p in scores.scores], abs=1e-6
     )

@@ -35,15 +35,27 @@ def test_a_rival_that_ranks_as_pehra_does_is_level_whatever_its_scale(span):
     findings = against(span, 1000 * span.run.scores**0.5 - 7)
     pehra, yours = findings.comparison.contenders
     assert abs(pehra.caught - yours.caught) <= 2
-    assert findings.verdict.headline == "Pehra caught about as much fraud as your current score."
+    assert findings.verdict.headline == (
+        "Against your current score, Pehra caught about as many frauds and about as many rupees."
+    )
 
 
 def test_a_loss_is_the_headline(span):
     verdict = against(span, span.truth.astype(float)).verdict
-    assert (verdict.standing, verdict.headline) == (
-        "behind",
-        "Pehra caught less fraud than your current score.",
-    )
+    assert verdict.standing == "behind"
+    assert verdict.headline.startswith("Against your current score, Pehra caught fewer frauds")
+
+
+def test_more_frauds_but_fewer_rupees_is_said_in_the_headline(span):
+    missed = span.positions[span.fraud & ~span.alerts]
+    paise, theirs = span.run.payments.amount_paise.copy(), np.zeros(len(span.truth))
+    paise[missed], theirs[missed] = 10**9, 1
+    payments = replace(span.run.payments, columns=span.run.payments.columns | {"amount_paise": paise})
+    verdict = against(
+        replace(span, run=replace(span.run, feed=replace(span.run.feed, payments=payments))), theirs
+    ).verdict
+    assert verdict.headline == "Against your current score, Pehra caught more frauds but fewer rupees."
+    assert verdict.standing == "mixed"
 
 
 def test_a_score_that_runs_backwards_is_pointed_out(span):

@@ -62,7 +62,7 @@ _MESSAGES = {
     "examples": (Examples, Examples(np.ones(1, EXAMPLE), *_FEATURES)),
     "replayed": (Saved, Replayed(b"digest", 1, 2)),
     "page": (Saved, Page(0, np.ones(1, PROFILE))),
-    "thresholds": (Saved, Thresholds(_SCORE.policy.budget)),
+    "thresholds": (Saved, Thresholds(_SCORE.policy.budget.history)),
     "learner": (LearnerState | Grades, TRAIN.learner.state()),
     "grades": (LearnerState | Grades, TRAIN.grades),
     "model": (Model, TRAIN.learner.model(1, 0)),

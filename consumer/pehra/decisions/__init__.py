@@ -1,1 +1,1 @@
-"""From a score to an action: the alert budget, blocking, lists and reasons."""
+"""From a score to an action: the alert budget, rules, lists, blocking and reasons."""

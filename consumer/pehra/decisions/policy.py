@@ -1,4 +1,4 @@
-"""The action for each scored payment."""
+"""The action for each scored payment, and the reasons for it."""
 
 import math
 from collections import Counter
@@ -6,67 +6,86 @@ from collections import Counter
 import numpy as np
 
 from pehra.compiled import Array
-from pehra.decisions.blocking import Allowance
-from pehra.decisions.budget import new_budget, spend
-from pehra.messages.internal import ALLOW, BLOCK, REVIEW
+from pehra.decisions.blocking import Blocker
+from pehra.decisions.budget import Budget
+from pehra.decisions.ordinary import lower_half
+from pehra.decisions.reasons import Reasons
+from pehra.decisions.rules import Facts
+from pehra.decisions.serving import Batch, Serving
+from pehra.messages.decision import (
+    BY_ALLOW_LIST,
+    BY_DENY_LIST,
+    BY_RULE,
+    BY_SCORE,
+    SPARED,
+    WARMING_UP,
+)
+from pehra.messages.internal import ACTIONS, ALLOW, BLOCK, REVIEW
+from pehra.messages.outgoing import Reason
 from pehra.settings import Settings
+
+_LISTS = {"allow": (ALLOW, BY_ALLOW_LIST), "deny": (BLOCK, BY_DENY_LIST)}
 
 
 class Policy:
-    """Decides for one of `partitions` equal parts of the traffic."""
+    """Decides for one partition."""
 
-    def __init__(self, settings: Settings, partitions: int) -> None:
-        self.budget = new_budget()
-        self.allowance = Allowance()
-        self._settings = settings
-        self._per_day = (settings.decisions.alerts_per_day or 0) / partitions
-        self._explore_paise = settings.blocking.explore_rupees_per_day * 100 / partitions
-        self.block_margin = _logit(settings.blocking.threshold)
+    def __init__(self, settings: Settings, serving: Serving, partition: int, partitions: int) -> None:
+        self.budget = Budget(settings.decisions, serving.outlooks, partition)
+        self.blocker = Blocker(settings.blocking, serving, partitions)
+        self._serving, self._reasons = serving, Reasons(serving)
+        self._median = np.array([-20.0])
 
-    @property
-    def review_margin(self) -> float:
-        fixed = self._settings.decisions.threshold
-        return _logit(fixed) if fixed else float(self.budget["threshold"][0])
+    def decide(self, rows: Array, batch: Batch, counts: Counter[tuple[str, str]]) -> dict[int, list[Reason]]:
+        """Fill in the SCORED rows' decisions. Lists outrank rules, and the score decides what is left."""
+        serving = self._serving
+        rows["decided_by"] = BY_SCORE if serving.warm else WARMING_UP
+        serving.rules.apply(Facts(batch.payments, batch.values, batch.scores), rows)
+        listed = serving.lists.find(rows)
+        for i, (name, _) in listed.items():
+            rows["action"][i], rows["decided_by"][i] = _LISTS[name]
 
-    def alerts(self, margins: Array, local_clock_ms: Array) -> tuple[Array, Array]:
-        """Which of these margins to review, and which lie in the lower half."""
-        rules = self._settings.decisions
-        budgeted, ordinary = spend(self.budget, margins, local_clock_ms, rules.budget, self._per_day)
-        return margins > self.review_margin if rules.threshold else budgeted, ordinary
+        # The others count as traffic, but can never be above the threshold, so they spend none of the budget.
+        margins = np.where(rows["decided_by"] <= BY_SCORE, batch.margins, -math.inf)
+        rows["review_margin"] = thresholds = self.budget.spend(margins, batch.local_clock_ms, serving.warm)
+        rows["action"][margins > thresholds] = REVIEW
+        if serving.warm:
+            rows["ordinary"] = lower_half(self._median, batch.margins)
+        self.blocker.block(rows, batch, self.budget.own_usual_day)
 
-    def block(self, rows: Array, wanted: Array, local_clock_ms: Array) -> Counter[str]:
-        """Block these of the SCORED rows, or review those that a limit spares. Counts the spared."""
-        rules, day_payments = self._settings.blocking, float(self.budget["day_payments"][0])
-        spared: Counter[str] = Counter()
-        earned_to = 0
-        for i, day_ms in zip(wanted.tolist(), local_clock_ms[wanted].tolist(), strict=True):
-            self.allowance.earn(i + 1 - earned_to, day_payments, rules)
-            earned_to = i + 1
-            why = self._spare(rows[i], day_ms)
-            rows["action"][i] = REVIEW if why else BLOCK
-            spared.update([why] if why else [])
-        self.allowance.earn(len(rows) - earned_to, day_payments, rules)
-        return spared
+        alerts = (rows["action"] != ALLOW).nonzero()[0]
+        _count(rows, alerts, counts)
+        return self._explain(rows, batch, alerts, listed)
 
-    def _spare(self, row: np.void, day_ms: int) -> str | None:
-        share = self._settings.blocking.explore_share
-        if row["late"]:
-            return "late"
-        if self.allowance.blocks < 1:
-            return "capped"
-        drawn = (int(row["id"][1]) >> 32) / 2**32 < share
-        if drawn and self.allowance.explore(int(row["amount_paise"]), day_ms, self._explore_paise):
-            row["weight"] = 1 / share
-            return "explored"
-        self.allowance.blocks -= 1
-        return None
+    def _explain(
+        self, rows: Array, batch: Batch, alerts: Array, listed: dict[int, tuple[str, str]]
+    ) -> dict[int, list[Reason]]:
+        """The list or rule that decided comes first, and then what the model found."""
+        reasons = (
+            self._reasons.of(batch.values, batch.codes, alerts) if self._serving.warm and len(alerts) else {}
+        )
+        for i, (name, role) in listed.items():
+            reasons[i] = [Reason(f"{name}_list", f"{role} is on the {name} list", None), *reasons.get(i, ())]
+        if self._serving.rules:
+            ruled = (rows["decided_by"] == BY_RULE).nonzero()[0]
+            for i, place in zip(ruled.tolist(), rows["deciding_rule"][ruled].tolist(), strict=True):
+                reasons[i] = [self._serving.rules.reason(place), *reasons.get(i, ())]
+        return reasons
 
-
-def obey_lists(rows: Array, listed: dict[int, tuple[str, str]], blocking: bool) -> None:
-    for i, (name, _) in listed.items():
-        denied = BLOCK if blocking and not rows["late"][i] else REVIEW
-        rows["action"][i] = denied if name == "deny" else ALLOW
+    def status(self) -> dict[str, float]:
+        alerts, payments = self.budget.sizes()
+        return {
+            "review_threshold": 1 / (1 + np.exp(-self.budget.threshold)),
+            "alert_budget": min(alerts / payments, 1) if payments else 0,
+        }
 
 
-def _logit(score: float) -> float:
-    return math.log(score / (1 - score)) if score < 1 else math.inf
+def _count(rows: Array, alerts: Array, counts: Counter[tuple[str, str]]) -> None:
+    counts["scores", "allow"] += len(rows) - len(alerts)
+    if not len(alerts):
+        return
+    decisions = zip(*(rows[field][alerts].tolist() for field in ("action", "spared")), strict=True)
+    for (action, spared), count in Counter(decisions).items():
+        counts["scores", ACTIONS[action]] += count
+        if spared:
+            counts["blocks_spared", SPARED[spared]] += count

@@ -1,28 +1,78 @@
-"""Why a payment scored as it did."""
+"""Why a payment scored as it did: what is unusual about it, and raised its score."""
 
 import math
 
 import numpy as np
 
-from pehra.compiled import Array
+from pehra.compiled import Array, kernel
+from pehra.decisions.serving import Serving
 from pehra.features.scales import MISSING
 from pehra.messages.outgoing import Reason
-from pehra.model.basis import BIAS, Basis
+from pehra.model.basis import expand, scratch
 
 _MOST = 3
+_USUAL = 0.2
+"""A value is usual if more than this share of payments have it or a rarer one."""
+_RAREST = 0.001
 
 
-def explain(basis: Basis, weights: Array, exposure: Array, codes: Array) -> tuple[float, Array]:
-    """The logit of a typical payment, and how far each feature moves each of these payments from it."""
-    typical = basis.mean_shares(weights, exposure)
-    return float(weights[BIAS] + typical.sum()), basis.shares(weights, codes) - typical
+class Reasons:
+    def __init__(self, serving: Serving) -> None:
+        self._serving, terms = serving, serving.basis.terms
+        alone = terms[terms["axes"] == 1]
+        self._terms = alone[np.unique(alone["feature"][:, 0], return_index=True)[1]]
+        """The coarsest term of each feature, whose exposure is a histogram of its recent values."""
+
+    def of(self, values: Array, all_codes: Array, which: Array) -> dict[int, list[Reason]]:
+        """The reasons for the payments at these positions, the largest share first."""
+        codes, features = all_codes[which], self._serving.basis.features
+        _, shares = self._serving.explain(codes)
+        chosen = _choose(self._terms, self._serving.exposure, codes, shares).tolist()
+        return {
+            i: [
+                Reason(features[f].name, features[f].say(values[f, i]), float(own[f]))
+                for f in sorted((f for f in best if f >= 0), key=own.item, reverse=True)
+            ]
+            for i, own, best in zip(which.tolist(), shares, chosen, strict=True)
+        }
 
 
-def top_reasons(basis: Basis, shares: Array, values: Array, codes: Array) -> list[Reason]:
-    """The features that raised one payment's score the most."""
-    raised = np.where(codes != MISSING, shares, -math.inf)
-    return [
-        Reason(basis.names[f], basis.features[f].say(values[f]), float(shares[f]))
-        for f in raised.argsort()[: -_MOST - 1 : -1].tolist()
-        if raised[f] > 0
-    ]
+@kernel
+def _choose(terms: Array, exposure: Array, codes: Array, shares: Array) -> Array:
+    """The features to name for each payment, padded with -1.
+
+    "kind is p2p" raises the score of every transfer, and tells an analyst nothing about this one. So a
+    share counts by how surprising its value is, and a usual value is named only if there is nothing else.
+    """
+    chosen, inputs = np.full((len(codes), _MOST), -1), scratch(terms)
+    for i in range(len(codes)):
+        merits = np.zeros(shares.shape[1])
+        fallback, largest = -1, 0.0
+        for t in range(len(terms)):
+            f = terms[t].feature[0]
+            if shares[i, f] <= 0 or codes[i, f] == MISSING:
+                continue
+            if shares[i, f] > largest:
+                fallback, largest = f, shares[i, f]
+            rarity = _rarity(terms[t : t + 1], exposure, codes[i], inputs)
+            if rarity <= _USUAL:
+                merits[f] = shares[i, f] * -math.log(max(rarity, _RAREST))
+        chosen[i, 0] = fallback
+        for place in range(_MOST):
+            best = merits.argmax()
+            if merits[best] > 0:
+                chosen[i, place], merits[best] = best, 0
+    return chosen
+
+
+@kernel
+def _rarity(term: Array, exposure: Array, codes: Array, inputs: tuple[Array, Array]) -> float:
+    """The share of recent payments whose value of one feature is no more common than this one's."""
+    index, value = inputs
+    own = 0.0
+    for k in range(1, expand(term, codes, index, value)):
+        own += value[k] * exposure[index[k]]
+    rarity = own
+    for common in exposure[term[0].start : term[0].start + term[0].bands[0]]:
+        rarity += common * (common < own)
+    return rarity

@@ -1,13 +1,13 @@
 """Reading partitions outside any consumer group: for restores, broadcasts and the operator's commands."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import suppress
 from threading import Event
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from pehra.kafka.clients import REQUEST_TIMEOUT_S, SPOILT, refuse_if_denied, waiting
 
@@ -33,6 +33,7 @@ class Reader:
         self._probe = Consumer(config | {"isolation.level": "read_uncommitted"})
         self._cancel = cancel or Event()
         self._topic, self._partition = "", 0
+        self._beside: Sequence[str] = ()
         self.position = 0
 
     def __enter__(self) -> Self:
@@ -114,10 +115,11 @@ class Reader:
         """Stop fetching."""
         self._consumer.unassign()
 
-    def follow(self, topic: str, start: int, partition: int = 0) -> None:
-        """Make `more` go on from this offset."""
-        self._topic, self._partition, self.position = topic, partition, start
-        self._consumer.assign([TopicPartition(topic, partition, start)])
+    def follow(self, topic: str, start: int, partition: int = 0, beside: Sequence[str] = ()) -> None:
+        """Make `more` go on from this offset. It also gives the small topics `beside`, from their start."""
+        self._topic, self._partition, self.position, self._beside = topic, partition, start, beside
+        others = [TopicPartition(other, 0, OFFSET_BEGINNING) for other in beside]
+        self._consumer.assign([TopicPartition(topic, partition, start), *others])
 
     def more(self, timeout_s: float = 0) -> list[Message]:
         """The records that have come since the last call."""
@@ -125,16 +127,16 @@ class Reader:
         records = []
         for record in self._consumer.consume(2000, timeout_s):
             error = record.error()
-            if error is None:
-                records.append(record)
-                self.position = (record.offset() or 0) + 1
-            elif error.code() == KafkaError._PARTITION_EOF:
-                self.position = record.offset() or 0
+            if error is None or error.code() == KafkaError._PARTITION_EOF:
+                if error is None:
+                    records.append(record)
+                if not self._beside or record.topic() == self._topic:
+                    self.position = (record.offset() or 0) + (error is None)
             else:
-                refuse_if_denied(error, f"Read topic {self._topic}")
+                refuse_if_denied(error, f"Read topic {record.topic() or self._topic}")
                 waiting(error)
                 if error.code() in SPOILT:
-                    self.follow(self._topic, self.position, self._partition)
+                    self.follow(self._topic, self.position, self._partition, self._beside)
                     break
         return records
 

@@ -4,6 +4,7 @@ import numpy as np
 from msgspec import Struct
 
 from pehra.compiled import Array
+from pehra.messages.decision import DECISION_FIELDS, RuleSet
 from pehra.messages.events import TIMES, upgrade_rows
 
 ALLOW, REVIEW, BLOCK = range(3)
@@ -24,6 +25,7 @@ SCORED = np.dtype(
         ("failed", "?"),
         ("warm", "?"),  # the model had learnt enough for the score to mean something
         ("ordinary", "?"),  # it scored in the lower half of the payments around it
+        *DECISION_FIELDS,
     ]
 )
 
@@ -43,7 +45,12 @@ Features = tuple[str, ...]
 """Names the columns of `codes`, which hold the features as scored: 16 bits each, 0 for missing."""
 
 
-class Scored(Struct, frozen=True, tag="scored"):
+class _NamesRules(Struct, frozen=True, kw_only=True):
+    rule_set: RuleSet | None = None
+    """The names behind the rows' `rule_hits`, if a rule may have hit any."""
+
+
+class Scored(_NamesRules, frozen=True, tag="scored"):
     """Payments for the ledger."""
 
     rows: Array

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct, json
 
 from pehra.compiled import Array
+from pehra.messages.decision import RuleSet
 from pehra.messages.internal import ACTIONS
 
 _ACTIONS = np.array(ACTIONS, object)
@@ -17,7 +18,7 @@ class Reason(Struct, frozen=True):
     feature: str
     text: str
     share: float | None
-    """What it adds to the score's logit. A list decides without the score, and has none."""
+    """What it adds to the score's logit. A list or a rule decides without the score, and has none."""
 
 
 class Scores(Struct, frozen=True):
@@ -29,6 +30,8 @@ class Scores(Struct, frozen=True):
     reasons: dict[int, list[Reason]]
     """By position, for the payments that have any."""
     model: int
+    rule_set: RuleSet | None = None
+    """None if no rule matched any."""
 
 
 class _Message(Struct, omit_defaults=True, gc=False):
@@ -38,6 +41,7 @@ class _Message(Struct, omit_defaults=True, gc=False):
     action: str
     reasons: Sequence[Reason]
     model: int
+    rules: Sequence[str] = ()
     late: bool = False
     warming_up: bool = False
     explored: bool = False
@@ -54,6 +58,7 @@ def render(block: Scores) -> Iterator[bytes]:
         _ACTIONS[rows["action"]].tolist(),
         map(block.reasons.get, range(len(rows)), repeat(())),
         repeat(block.model),
+        block.rule_set.matched(rows) if block.rule_set else repeat(()),
         *(flag.tolist() for flag in (rows["late"], ~rows["warm"], rows["weight"] > 1)),
     )
     return map(_encode, messages)

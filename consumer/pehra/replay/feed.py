@@ -26,6 +26,8 @@ class Feed:
     positions: Array
     """Where in the file each label's payment is, or ABSENT."""
     about: str
+    assumes_delay: bool = False
+    """Whether most labels have no time of their own, and the user named no delay."""
 
     def verdicts(self, before_ms: int | None = None) -> Array:
         """What the labels say of each payment by then: UNKNOWN, GOOD, FRAUD or, failing those, FAILED."""
@@ -45,9 +47,12 @@ class Feed:
     @cached_property
     def delays_ms(self) -> Array:
         """How long after its payment each fraud report came."""
-        paid_ms = self.payments.time_ms[self.positions[self._reports]]
-        delays_ms: Array = self.rows["time_ms"][self._reports] - paid_ms
+        delays_ms: Array = self.rows["time_ms"][self._reports] - self.reported_payments_ms()
         return delays_ms
+
+    def reported_payments_ms(self) -> Array:
+        """When the payment of each fraud report was made."""
+        return self.payments.time_ms.take(self.positions[self._reports])
 
     def reports_by(self, time_ms: int) -> int:
         return int((self.rows["time_ms"][self._reports] <= time_ms).sum())
@@ -75,16 +80,16 @@ def _from_column(payments: PaymentFile, delay_ms: int | None) -> Feed:
             )
         about = "There are no labels. Give --labels FILE, or --column fraud=HEADER."
         return Feed(payments, delayed_labels(payments, 0), np.zeros(0, np.int64), about)
-    delay_ms, after = _delay(delay_ms)
-    about = f"Labels come from the fraud column, each {after}."
-    return Feed(payments, delayed_labels(payments, delay_ms), np.flatnonzero(payments.fraud >= 0), about)
+    used_ms, after = _delay(delay_ms)
+    about, labelled = f"Labels come from the fraud column, each {after}.", np.flatnonzero(payments.fraud >= 0)
+    return Feed(payments, delayed_labels(payments, used_ms), labelled, about, delay_ms is None)
 
 
 def _from_file(payments: PaymentFile, labels: LabelFile, delay_ms: int | None) -> Feed:
     untimed = int((labels.rows["time_ms"] == 0).sum())
     if delay_ms is not None and not untimed:
         raise PehraError("Every label has its own time, so --label-delay has no use. Give --labels alone.")
-    delay_ms, after = _delay(delay_ms)
+    used_ms, after = _delay(delay_ms)
     about = "Labels come from the labels file, each at its own time."
     if untimed:
         about = (
@@ -93,8 +98,9 @@ def _from_file(payments: PaymentFile, labels: LabelFile, delay_ms: int | None) -
         about += f"comes {after}."
     if labels.dates_only:
         about += " A label with only a date comes at the end of that day."
-    rows = timed_labels(labels.rows, payments, delay_ms)
-    return Feed(payments, rows, positions_of(rows["id"], payments), about)
+    rows = timed_labels(labels.rows, payments, used_ms)
+    assumed = delay_ms is None and 2 * untimed > len(rows)
+    return Feed(payments, rows, positions_of(rows["id"], payments), about, assumed)
 
 
 def _delay(given_ms: int | None) -> tuple[int, str]:

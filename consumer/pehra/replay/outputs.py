@@ -1,7 +1,7 @@
 """The files that a backtest writes."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -56,10 +56,12 @@ def write_rejects(source: Path, rejects: Rejects, path: Path) -> Rejected:
 
 def write_scores(run: Run, truth: GroundTruth, path: Path) -> None:
     """A row for each payment that was scored, in order of time."""
-    explained = sorted(run.reasons)
-    reasons = pl.Series(
-        ["; ".join(reason.text for reason in run.reasons[i]) for i in explained], dtype=pl.String
-    )
+    reasons = {position: [reason.text for reason in reasons] for position, reasons in run.reasons.items()}
+    rules = {
+        position: names
+        for positions, rows in run.rule_hits
+        for position, names in zip(positions.tolist(), run.rules.set.matched(rows), strict=True)
+    }
     frame = pl.DataFrame(
         {
             "id": run.payments.ids,
@@ -69,9 +71,15 @@ def write_scores(run: Run, truth: GroundTruth, path: Path) -> None:
             "amount": run.payments.amount_paise / 100,
             "fraud": pl.Series(truth.fraud).replace(UNGRADED, None),
             "warming_up": (~run.warm).view(np.uint8),
-            "reasons": pl.repeat(None, len(run.scores), dtype=pl.String, eager=True).scatter(
-                explained, reasons
-            ),
+            "reasons": _listed(reasons, len(run.scores)),
+            "rules": _listed(rules, len(run.scores)),
         }
     )
     write_csv(frame.lazy().filter(pl.col("score").is_not_nan()), path)
+
+
+def _listed(texts: Mapping[int, Sequence[str]], count: int) -> pl.Series:
+    """A column that is empty but at the given positions."""
+    positions = sorted(texts)
+    cells = pl.Series(["; ".join(texts[position]) or None for position in positions], dtype=pl.String)
+    return pl.repeat(None, count, dtype=pl.String, eager=True).scatter(positions, cells)

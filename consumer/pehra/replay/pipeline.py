@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pehra.decisions.lists import Lists
+from pehra.decisions.rules import Rules
 from pehra.messages.events import Labels, Payments
 from pehra.messages.hashing import Hasher
 from pehra.messages.internal import Examples, LabelProgress, Model, Scored
@@ -34,6 +35,7 @@ class Pipeline:
         self.basis = Basis(settings.signals)
         self.serving_state = ServingState(self.basis)
         self.serving_state.lists = Lists.read(settings.decisions.lists, Hasher(settings.secret))
+        self.serving_state.rules = Rules.read(settings, self.basis.features)
         self.timekeeper = Timekeeper()
         self.recallers = [Recall(Memory(settings, by), then) for by, then in pairwise(hops(settings))]
         self.scorer = Score(settings, self.serving_state)
@@ -70,7 +72,9 @@ class Pipeline:
 
     def save(self, path: Path) -> None:
         """Write all that has been learnt to a model file, for a warm start."""
-        state = capture(self.memories, self.scorer.policy.budget, self.joiner, self.timekeeper.settled_ms)
+        state = capture(
+            self.memories, self.scorer.policy.budget.history, self.joiner, self.timekeeper.settled_ms
+        )
         write_model(path, ModelFile.of(self.settings, self.trainer.snapshot(), state))
 
     def _step(self, stage: Stage[Any], messages: list[Any], now_ms: int) -> dict[Stream, list[Any]]:

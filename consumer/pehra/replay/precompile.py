@@ -2,11 +2,14 @@
 
 import numpy as np
 
+from pehra.decisions.reasons import Reasons
+from pehra.decisions.rules import Rules
 from pehra.messages.events import FRAUD, LABEL, PAYMENT, Labels, Payments
 from pehra.model.adwin import ADWIN
 from pehra.monitor.regret import Comparator, Evidence
 from pehra.replay.pipeline import Pipeline
 from pehra.settings import Settings
+from pehra.settings.rules import Rule
 from pehra.stages.fold import Turn
 from pehra.units import DAY_MS, HOUR_MS
 
@@ -20,8 +23,10 @@ def precompile(settings: Settings, learning: bool) -> None:
     rows["id"] = np.random.default_rng(0).integers(1, 2**63, (count, 2))
     rows["payer"] = rows["payee"] = rows["id"][:, 0]
     rows["time_ms"] = DAY_MS + np.arange(count) * HOUR_MS
+    if settings.decisions.rules:  # the file may have none yet
+        pipeline.serving_state.rules = Rules([Rule(name="all", when="TRUE", action="review", shadow=True)])
     _, [scored] = pipeline.score(Payments(rows, [""] * count, {}))
-    pipeline.basis.shares(pipeline.serving_state.weights, scored.codes[:1])
+    Reasons(pipeline.serving_state).of(np.ones((scored.codes.shape[1], 1)), scored.codes[:1], np.arange(1))
     pipeline.scorer.save(Turn(DAY_MS, offset=1))
     if learning:
         labels = np.zeros(1, LABEL)

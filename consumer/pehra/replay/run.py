@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pehra.compiled import Array
+from pehra.decisions.rules import Rules
 from pehra.messages.internal import BLOCK, REVIEW, Scored
 from pehra.messages.outgoing import Reason
 from pehra.model.basis import Basis
@@ -34,6 +35,7 @@ class Run:
     feed: Feed
     periods: Periods
     basis: Basis
+    rules: Rules
     scores: Array
     """NaN for a repeat, which is not scored."""
     actions: Array
@@ -43,6 +45,8 @@ class Run:
     reasons: dict[int, list[Reason]] = field(default_factory=dict)
     weights: list[Array] = field(default_factory=list)
     """As served when each period began, and then when the file ended."""
+    rule_hits: list[tuple[Array, Array]] = field(default_factory=list)
+    """The positions and SCORED rows of the payments that matched any rule."""
     drifts: list[int] = field(default_factory=list)
     """The position that had been reached at each drift alarm."""
     counts: Counter[Count] = field(default_factory=Counter)
@@ -61,6 +65,7 @@ def run_backtest(
         feed,
         Periods.of(feed.payments.time_ms, settings.timezone),
         basis,
+        pipeline.serving_state.rules,
         scores=np.full(count, np.nan),
         actions=np.zeros(count, np.uint8),
         warm=np.zeros(count, bool),
@@ -84,6 +89,9 @@ def _keep_scores(run: Run, tick: Tick) -> None:
     run.scores[positions] = block.scores
     run.actions[positions], run.warm[positions] = block.rows["action"], block.rows["warm"]
     run.reasons.update((int(positions[i]), reasons) for i, reasons in block.reasons.items())
+    if run.rules:
+        hit = block.rows["rule_set"].nonzero()[0]
+        run.rule_hits.append((positions[hit], block.rows.take(hit)))
     if run.codes is not None:
         run.codes[positions] = np.concatenate([scored.codes for scored in tick.scored])
 

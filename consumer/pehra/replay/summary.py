@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from rich import box
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from pehra.replay.grading.findings import Comparison, Findings, Rejected
+from pehra.replay.grading.findings import Breakdown, Comparison, Findings, Rejected, RuleGrade
 from pehra.replay.words import counted, day, duration, opening, percent, rupees
 
 
@@ -26,6 +27,9 @@ def summary(findings: Findings) -> Iterator[RenderableType]:
             f"Blocking would have stopped {counted(blocks.frauds, 'fraud')} ({rupees(blocks.fraud_rupees)}) "
             f"and {counted(blocks.goods, 'good payment')} ({rupees(blocks.good_rupees)})."
         )
+    if findings.rules:
+        yield _rules_table(findings.rules)
+    yield from map(_segments_table, findings.breakdowns)
     if findings.detail:
         regret, alarms = findings.detail.regret, counted(len(findings.drifts), "drift alarm")
         recent = f"{regret.recent:,.0f} in the last {duration(regret.recent_ms)}"
@@ -47,11 +51,9 @@ def rejected_rows(rejected: Rejected) -> Text:
 
 
 def _table(comparison: Comparison) -> Table:
-    table = Table(
-        f"With {counted(comparison.alerts, 'alert')}", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False
+    table = _figures(
+        f"With {counted(comparison.alerts, 'alert')}", "Frauds", "Recall", "Rupees", "Avg precision"
     )
-    for title in ("Frauds", "Recall", "Rupees", "Avg precision"):
-        table.add_column(title, justify="right", no_wrap=True)
     for one in comparison.contenders:
         figures = (
             f"{one.caught:,}",
@@ -60,4 +62,35 @@ def _table(comparison: Comparison) -> Table:
             f"{one.average_precision:.3f}",
         )
         table.add_row(opening(one.name), *figures, style="bold" if one.key == "pehra" else None)
+    return table
+
+
+def _rules_table(rules: list[RuleGrade]) -> RenderableType:
+    table = _figures("Rule, on the whole file", "Hits", "Precision", "Only it", "Their rupees", "Model too")
+    for rule in rules:
+        does = f" ({rule.action}{' in shadow' * rule.shadow})"
+        only = ("–", "–") if rule.only_rupees is None else (f"{rule.only_frauds:,}", rupees(rule.only_rupees))
+        figures = (f"{rule.hits:,}", percent(rule.precision), *only, percent(rule.model_overlap))
+        table.add_row(Text.assemble(rule.name, (does, "dim")), *figures)
+    key = Text(
+        "Only it: frauds that nothing else flagged. Model too: hits that the score also flagged.", "dim"
+    )
+    return Padding(Group(table, key), (1, 0), expand=False)
+
+
+def _segments_table(breakdown: Breakdown) -> RenderableType:
+    table = _figures(
+        f"By {breakdown.field}", "Payments", "Frauds", "Recall", "Alerts", "Precision", "Rupees caught"
+    )
+    for name, one in breakdown.named():
+        counts = (f"{one.payments:,}", f"{one.frauds:,}", percent(one.recall), f"{one.alerts:,}")
+        table.add_row(Text(name), *counts, percent(one.precision), rupees(one.rupees_caught))
+    return Padding(table, (1, 0), expand=False)
+
+
+def _figures(subject: str, *titles: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    table.add_column(Text(subject), overflow="fold")
+    for title in titles:
+        table.add_column(title, justify="right", no_wrap=True)
     return table

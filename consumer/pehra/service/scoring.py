@@ -4,11 +4,11 @@ import logging
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
 
 from confluent_kafka import Message
 
 from pehra.decisions.lists import Lists
+from pehra.decisions.rules import Rules
 from pehra.errors import FormatError, PehraError
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.contract import Pace
@@ -18,6 +18,7 @@ from pehra.messages.hashing import Hasher
 from pehra.monitor.monitor import Monitor
 from pehra.service import decoding
 from pehra.service.base import Service
+from pehra.service.watched import WatchedFile
 from pehra.stages.fold import Stream
 from pehra.stages.hops import READ_FROM, SAVED_IN, hops
 from pehra.stages.memory import Memory, Remembered
@@ -29,21 +30,19 @@ from pehra.stages.serving_state import ServingState
 log = logging.getLogger(__name__)
 
 
-class _Stamp(NamedTuple):
-    modified_ns: int
-    size: int
-    inode: int
-
-
 class Scoring(Service):
     name, broadcast, pace = "score", Stream.MODEL, Pace(turn_ms=4)
     users_topics = ("transactions", "scores", "dead_letters")
 
     def __init__(self, cluster: Cluster, monitor: Monitor) -> None:
         super().__init__(cluster, monitor)
-        self.serving_state = ServingState(self.basis)
-        self._lists_stamp = self._stamp_of_lists()
-        self.serving_state.lists = Lists.read(self.settings.decisions.lists, Hasher(self.settings.secret))
+        self.serving_state = ServingState(self.basis, self._partitions)
+        self._files = {
+            "lists": (WatchedFile(self.settings.decisions.lists, cleared="[deny]"), self._read_lists),
+            "rules": (WatchedFile(self.settings.decisions.rules, cleared="rules = []"), self._read_rules),
+        }
+        self._read_lists()
+        self._read_rules()
         self.jobs = [
             Job(
                 "route",
@@ -81,23 +80,17 @@ class Scoring(Service):
 
     def chores(self) -> None:
         self.monitor.serving(self.serving_state, self.settings.blocking.enabled)
-        if (stamp := self._stamp_of_lists()) != self._lists_stamp:
-            self._lists_stamp = stamp
+        for what, (file, read) in self._files.items():
             try:
-                if stamp and not stamp.size:
-                    raise PehraError(
-                        "The file is empty, as if half written. To clear them, write just [deny]."
-                    )
-                self.serving_state.lists = Lists.read(
-                    self.settings.decisions.lists, Hasher(self.settings.secret)
-                )
-                log.info("Reloaded the allow and deny lists: %d addresses", len(self.serving_state.lists))
+                if file.changed():
+                    log.info("Reloaded the %s", read())
             except PehraError as error:
-                self.monitor.refused("lists", f"Keeping the previous lists. {error}")
+                self.monitor.refused(what, f"Keeping the previous {what}. {error}")
 
-    def _stamp_of_lists(self) -> _Stamp | None:
-        try:
-            stat = self.settings.decisions.lists.stat() if self.settings.decisions.lists else None
-        except OSError:
-            return None
-        return stat and _Stamp(stat.st_mtime_ns, stat.st_size, stat.st_ino)
+    def _read_lists(self) -> str:
+        self.serving_state.lists = Lists.read(self.settings.decisions.lists, Hasher(self.settings.secret))
+        return f"allow and deny lists: {len(self.serving_state.lists)} addresses"
+
+    def _read_rules(self) -> str:
+        self.serving_state.rules = Rules.read(self.settings, self.basis.features)
+        return f"rules: {len(self.serving_state.rules)} in force"

@@ -6,20 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct, field, structs
 
-from pehra.arrays import conformed, shards
+from pehra.arrays import shards
 from pehra.compiled import Array
 from pehra.decisions.blocking import Allowance
-from pehra.decisions.budget import BUDGET
-from pehra.decisions.policy import Policy, obey_lists
-from pehra.decisions.reasons import explain, top_reasons
-from pehra.features.catalogue import PAYEE_REPUTATION, Seen
+from pehra.decisions.policy import Policy
+from pehra.decisions.serving import Batch
+from pehra.features.catalogue import Seen
 from pehra.features.local_time import local_hours, local_ms
 from pehra.features.payee import PAYEE_VIEW
-from pehra.features.scales import MISSING
 from pehra.messages import wire
 from pehra.messages.events import TIMES, Payments
-from pehra.messages.internal import ACTIONS, ALLOW, REVIEW, SCORED, Scored
-from pehra.messages.outgoing import Reason, Scores
+from pehra.messages.internal import SCORED, Scored
+from pehra.messages.outgoing import Scores
 from pehra.messages.stream_time import StreamTime
 from pehra.settings import Settings
 from pehra.stages.fold import BLOCK_ROWS, Count, Outcome, Send, Stage, Stream, Turn
@@ -56,28 +54,31 @@ class Score(Stage[Payments]):
         offset: int = 0,
     ) -> None:
         self.memory = Memory(settings, "payer", partition, offset)
-        self.policy = Policy(settings, partitions)
+        self.policy = Policy(settings, serving_state, partition, partitions)
         self.time = StreamTime()
         self._settings, self._serving_state, self._basis = settings, serving_state, serving_state.basis
         self._partition, self._partitions = partition, partitions
 
     def step(self, messages: Sequence[Payments], turn: Turn) -> Outcome:
-        outcome = Outcome()
+        outcome, serving = Outcome(), self._serving_state
         if not messages:
             return outcome
         payments, seen = self._observe(Payments.join(messages), outcome.counts)
         values, codes = self._basis.measure(seen)
-        margins = self._basis.margins(self._serving_state.weights, codes).clip(-_MAX_MARGIN, _MAX_MARGIN)
-        rows = self._rows(payments.rows, margins, values, turn)
-        reasons = self._decide(rows, margins, values, codes, outcome.counts)
+        margins = serving.margins(codes).clip(-_MAX_MARGIN, _MAX_MARGIN)
+        scores, rows = 1 / (1 + np.exp(-margins)), self._rows(payments.rows, margins, values, turn)
+        clock_ms = local_ms(self.time.follow(rows), self._settings.timezone)
+        reasons = self.policy.decide(
+            rows, Batch(payments, values, codes, margins, scores, clock_ms), outcome.counts
+        )
 
-        scores = 1 / (1 + np.exp(-margins))
+        rule_set = serving.rules.set if serving.rules and rows["rule_set"].any() else None
         block = Scores(
-            payments.ids, rows, scores, payments.rows["arrived_ms"], reasons, self._serving_state.version
+            payments.ids, rows, scores, payments.rows["arrived_ms"], reasons, serving.version, rule_set
         )
         outcome.sends.append(Send(Stream.SCORES, block))
         for partition, which in shards(rows["id"][:, 0], self._partitions, BLOCK_ROWS):
-            scored = Scored(rows.take(which), self._basis.names, codes.take(which, axis=0))
+            scored = Scored(rows.take(which), self._basis.names, codes.take(which, axis=0), rule_set=rule_set)
             outcome.sends.append(Send(Stream.LEDGER, scored, partition))
         return outcome
 
@@ -111,79 +112,26 @@ class Score(Stage[Payments]):
         rows["late"] |= (arrived_ms > 0) & (arrived_ms < turn.now_ms - self._settings.decisions.late_after_ms)
         return rows
 
-    def _decide(
-        self, rows: Array, margins: Array, values: Array, codes: Array, counts: Counter[Count]
-    ) -> dict[int, list[Reason]]:
-        clock_ms = local_ms(self.time.follow(rows), self._settings.timezone)
-        listed = self._serving_state.lists.find(rows)
-        if self._serving_state.warm:
-            alerts, rows["ordinary"] = self.policy.alerts(margins, clock_ms)
-            rows["action"][alerts] = REVIEW
-            if self._settings.blocking.enabled:
-                over = np.setdiff1d((margins > self.policy.block_margin).nonzero()[0], list(listed))
-                for why, count in self._block(rows, over, values, codes, clock_ms).items():
-                    counts["blocks_spared", why] += count
-        obey_lists(rows, listed, self._settings.blocking.enabled and self._serving_state.blocking)
-
-        for action, count in zip(ACTIONS, np.bincount(rows["action"], minlength=3).tolist(), strict=True):
-            counts["scores", action] += count
-        reasons = self._reasons((rows["action"] != ALLOW).nonzero()[0], values, codes)
-        for i, (name, role) in listed.items():
-            reasons[i] = [Reason(f"{name}_list", f"{role} is on the {name} list", None), *reasons.get(i, ())]
-        return reasons
-
-    def _block(self, rows: Array, over: Array, values: Array, codes: Array, clock_ms: Array) -> Counter[str]:
-        """Block the payments over the threshold, or review those that are spared. Counts the spared."""
-        rows["action"][over] = REVIEW
-        if not self._serving_state.blocking:
-            return Counter(switched_off=len(over))
-        wanted = self._worth_blocking(over, values, codes)
-        return self.policy.block(rows, wanted, clock_ms) + Counter(one_report=len(over) - len(wanted))
-
-    def _worth_blocking(self, over: Array, values: Array, codes: Array) -> Array:
-        """These positions over the block threshold, but for those put there by a lone report on the payee."""
-        if not len(over):
-            return over
-        lone = values[self._basis.names.index("payee_streak"), over] == 1
-        without = codes[over]
-        without[:, [name in PAYEE_REPUTATION for name in self._basis.names]] = MISSING
-        still_over = self._basis.margins(self._serving_state.weights, without) > self.policy.block_margin
-        worth: Array = over[~lone | still_over]
-        return worth
-
-    def _reasons(self, flagged: Array, values: Array, codes: Array) -> dict[int, list[Reason]]:
-        if not len(flagged):
-            return {}
-        _, shares = explain(
-            self._basis, self._serving_state.weights, self._serving_state.exposure, codes[flagged]
-        )
-        return {
-            i: top_reasons(self._basis, own, values[:, i], codes[i])
-            for i, own in zip(flagged.tolist(), shares, strict=True)
-        }
-
     def status(self) -> dict[str, float]:
-        return {
-            "profiles": len(self.memory),
-            "review_threshold": 1 / (1 + np.exp(-self.policy.review_margin)),
-            "alert_budget": float(self.policy.budget["share"][0]),
-        }
+        return {"profiles": len(self.memory), **self.policy.status()}
 
     # Recovery
 
     def save(self, turn: Turn) -> list[Send]:
-        if not (pages := self.memory.save(turn, self.time.settled_ms)):
-            return []
-        thresholds = Thresholds(self.policy.budget.copy())
-        return [*pages, Send(Stream.PROFILES, thresholds, self._partition, "thresholds")]
+        if sends := self.memory.save(turn, self.time.settled_ms):
+            thresholds = Thresholds(self.policy.budget.history.copy())
+            sends.append(Send(Stream.PROFILES, thresholds, self._partition, "thresholds"))
+        return sends
 
     def checkpoint(self) -> bytes:
         rounds = self.memory.rounds()
-        return wire.encode(ScoreCheckpoint(self.policy.allowance, rounds.pop("payer"), self.time, rounds))
+        return wire.encode(
+            ScoreCheckpoint(self.policy.blocker.allowance, rounds.pop("payer"), self.time, rounds)
+        )
 
     def load(self, saved: Saved) -> None:
         if isinstance(saved, Thresholds):
-            self.policy.budget = conformed(saved.budget, BUDGET)
+            self.policy.budget.load(saved.budget)
         else:
             self.memory.load(saved)
 
@@ -196,4 +144,4 @@ class Score(Stage[Payments]):
 
     def resume(self, checkpoint: bytes) -> None:
         saved: ScoreCheckpoint = wire.decode(checkpoint, ScoreCheckpoint)
-        self.time, self.policy.allowance = saved.time, saved.allowance
+        self.time, self.policy.blocker.allowance = saved.time, saved.allowance

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from pehra.arrays import conformed, shards
+from pehra.arrays import shards
 from pehra.compiled import Array
-from pehra.decisions.budget import BUDGET, part_of
+from pehra.decisions.outlook import part_of
 from pehra.features.tracker import Page
 from pehra.messages.internal import Waiting
 from pehra.model.file import WarmStartState
@@ -27,7 +27,7 @@ def deal(state: WarmStartState, settings: Settings, now_ms: int) -> Iterator[Sen
     """The messages that each partition's stages would have left, had they seen this history."""
     partitions = settings.kafka.partitions
     replayed = Replayed(state.digest, state.until_ms, now_ms)
-    thresholds = Thresholds(part_of(conformed(state.budget, BUDGET), partitions))
+    thresholds = Thresholds(part_of(state.budget, partitions))
     for partition in range(partitions):
         yield from (Send(SAVED_IN[by], replayed, partition, "replayed") for by in hops(settings))
         yield Send(Stream.PROFILES, thresholds, partition, "thresholds")

@@ -8,7 +8,7 @@ import polars as pl
 
 from pehra.arrays import joined
 from pehra.compiled import Array
-from pehra.decisions.policy import Policy
+from pehra.decisions.budget import Budget
 from pehra.features.local_time import local_ms
 from pehra.messages.hashing import hash_ids
 from pehra.messages.internal import ALLOW, BLOCK, Scored
@@ -46,7 +46,7 @@ class Story:
         self.moments: list[Moment] = []
         self._settings, self._basis = settings, Basis(settings.signals)
         self._ticks: list[Tick] = []
-        self._frozen_policy, self._frozen_weights = Policy(settings, 1), np.zeros(self._basis.size)
+        self._frozen_budget, self._frozen_weights = Budget(settings.decisions), np.zeros(self._basis.size)
 
     @property
     def day(self) -> float:
@@ -103,9 +103,8 @@ class Story:
     def _frozen_alerts(self, rows: Array, codes: Array) -> Array:
         moved = bool(self.simulation.moves)
         margins = self._basis.margins(self._frozen_weights, codes) if moved else rows["margin"].astype(float)
-        alerts, times_ms = np.zeros(len(rows), bool), local_ms(rows["time_ms"], self._settings.timezone)
-        if rows["warm"].all():
-            alerts, _ = self._frozen_policy.alerts(margins, times_ms)
+        times_ms = local_ms(rows["time_ms"], self._settings.timezone)
+        alerts: Array = margins > self._frozen_budget.spend(margins, times_ms, bool(rows["warm"].all()))
         return alerts if moved else rows["action"] != ALLOW
 
     def _day_of(self, time_ms: int) -> float:

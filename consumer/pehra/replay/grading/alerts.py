@@ -7,7 +7,7 @@ day, and that alone costs it several frauds in a hundred.
 import numpy as np
 
 from pehra.compiled import Array
-from pehra.decisions.policy import Policy
+from pehra.decisions.budget import Budget
 from pehra.features.local_time import local_ms
 from pehra.replay.grading.span import Span
 from pehra.replay.run import Run
@@ -21,14 +21,16 @@ def as_many_alerts(span: Span, scores: Array) -> Array:
     rescaled = np.empty(len(scores))
     rescaled[rising] = np.sort(span.scores)
 
-    earlier = np.flatnonzero(run.warm[:first])  # these give the rule a history to start from
+    earlier = np.flatnonzero(~np.isnan(run.scores[:first]))  # these give the rule a history to start from
     alerts = _review(run, np.append(earlier, span.positions), np.append(run.scores[earlier], rescaled))
     return _evened(alerts[len(earlier) :], rising, int(span.alerts.sum()))
 
 
 def _review(run: Run, positions: Array, scores: Array) -> Array:
     clock_ms = local_ms(run.payments.time_ms[positions], run.settings.timezone)
-    return Policy(run.settings, 1).alerts(np.log(scores) - np.log1p(-scores), clock_ms)[0]
+    margins = np.log(scores) - np.log1p(-scores)
+    alerts: Array = margins > Budget(run.settings.decisions).spend(margins, clock_ms)
+    return alerts
 
 
 def _evened(alerts: Array, rising: Array, count: int) -> Array:

@@ -70,6 +70,56 @@ class Comparison(Struct):
     blocks: BlockOutcomes | None
 
 
+class RuleGrade(Struct):
+    """Covers the whole file."""
+
+    name: str
+    action: str
+    shadow: bool
+    reason: str
+    hits: int
+    frauds: int
+    fraud_rupees: float
+    precision: float | None
+    """The share of its graded hits that were fraud."""
+    only_frauds: int | None
+    """Those that no other rule, list or score flagged. An allow rule has none, since it catches nothing."""
+    only_rupees: float | None
+    model_overlap: float | None
+    """The share of its hits whose score was above the review threshold."""
+
+
+class Segment(Struct):
+    value: str | None
+    """None for an empty cell."""
+    payments: int
+    frauds: int
+    alerts: int
+    caught: int
+    fraud_rupees: float
+    rupees_caught: float
+    recall: float | None
+    precision: float | None
+
+
+class Breakdown(Struct):
+    """Covers the payments of the comparison."""
+
+    field: str
+    segments: list[Segment]
+    other_values: int
+    others: Segment | None
+
+    def named(self) -> list[tuple[str, Segment]]:
+        """Each row under its title. A cell's control characters must not reach a terminal."""
+        rows = [("(empty)" if one.value is None else _printable(one.value), one) for one in self.segments]
+        return [*rows, (f"({self.other_values:,} more)", self.others)] if self.others else rows
+
+
+def _printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else "\N{REPLACEMENT CHARACTER}" for letter in text)
+
+
 class Band(Struct):
     payments: int
     mean_score: float
@@ -164,4 +214,6 @@ class Findings(Struct, kw_only=True):
     periods: list[datetime]
     drifts: list[datetime]
     comparison: Comparison | None
+    rules: list[RuleGrade]
+    breakdowns: list[Breakdown]
     detail: Detail | None

@@ -7,6 +7,7 @@ import numpy as np
 from pehra.replay.grading.comparison import compare
 from pehra.replay.grading.findings import Detail, Findings, Rejected, Source
 from pehra.replay.grading.rivals import rivals
+from pehra.replay.grading.rules import grade_rules
 from pehra.replay.grading.span import Span, choose_span, moment, moment_of
 from pehra.replay.grading.verdict import give_verdict, warnings
 from pehra.replay.ground_truth import UNGRADED, GroundTruth
@@ -21,11 +22,12 @@ def grade(
     progress: OnProgress = unwatched,
 ) -> Findings:
     """A run that kept no features gets no detail, and no rival but the user's own score."""
-    span = choose_span(run, np.where(np.isnan(run.scores), np.int8(UNGRADED), truth.fraud))
+    fraud = np.where(np.isnan(run.scores), np.int8(UNGRADED), truth.fraud)
+    span = choose_span(run, fraud)
     comparison = compare(span, rivals(span, progress)) if span else None
     source = _source(run, truth, name)
     return Findings(
-        verdict=give_verdict(source, comparison),
+        verdict=give_verdict(run.feed, source, comparison),
         rejected=list(rejected),
         warnings=warnings(run, source, comparison),
         source=source,
@@ -33,6 +35,8 @@ def grade(
         periods=[moment(run, start_ms) for start_ms in run.periods.starts_ms],
         drifts=[moment_of(run, position) for position in run.drifts],
         comparison=comparison,
+        rules=grade_rules(run, fraud),
+        breakdowns=[],
         detail=_detail(span, progress) if span and run.codes is not None else None,
     )
 

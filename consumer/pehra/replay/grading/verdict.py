@@ -1,52 +1,86 @@
 """The answer in words, and what should make a reader doubt it."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
 from pehra.index import ABSENT
-from pehra.replay.grading.findings import Comparison, Contender, Source, Verdict
+from pehra.replay.feed import USUAL_DELAY_MS, Feed
+from pehra.replay.grading.findings import Comparison, Contender, Source, Standing, Verdict
 from pehra.replay.grading.span import contested
 from pehra.replay.run import Run
-from pehra.replay.words import counted, duration, listed, percent, rupees
+from pehra.replay.words import counted, duration, listed, opening, percent, rupees
+from pehra.settings.section import parse_duration
 from pehra.units import MINUTE_MS
 
 FEWEST_REPORTS, FEWEST_FRAUDS, FEWEST_ALERTS = 100, 50, 50
-_CLAIMS = {"behind": "less fraud than", "ahead": "more fraud than", "level": "about as much fraud as"}
+_FRAUDS = {"behind": "fewer frauds", "level": "about as many frauds", "ahead": "more frauds"}
+_RUPEES = {"behind": "fewer rupees", "level": "about as many rupees", "ahead": "more rupees"}
+_DELAYS = ("3d", "2d", "1d", "12h", "6h", "3h", "1h", "30m", "10m", "1m")
+_SPANS_A_DELAY = 4
+"""A file shorter than this many delays spends too much of itself waiting for its first labels."""
 
 
-def give_verdict(source: Source, comparison: Comparison | None) -> Verdict:
+def give_verdict(feed: Feed, source: Source, comparison: Comparison | None) -> Verdict:
     lack = _lack(source, comparison)
     if lack or comparison is None:
-        return Verdict("too_thin", "The evidence is too thin for a verdict.", lack)
+        advice = _shorter_delay(feed, source) or "Check the labels, or try a longer file." * bool(
+            source.labels
+        )
+        return Verdict("too_thin", "The evidence is too thin for a verdict.", f"{lack} {advice}".strip())
     pehra, *rivals = comparison.contenders
     catch = f"{pehra.caught:,} of {comparison.frauds:,} frauds ({percent(pehra.recall)})"
     money = f"{rupees(pehra.rupees_caught)} of the {rupees(comparison.fraud_rupees)} at stake"
     alerts = f"{comparison.alerts:,} alerts on {comparison.payments:,} payments"
     if not rivals:
-        return Verdict("alone", f"Pehra caught {catch}.", f"That is {money}, with {alerts}.")
-    text = f"With {alerts}, it caught {catch} and {money}.{_by_rupees(rivals)}"
-    standings = {rival.pehra_on_frauds or "level" for rival in rivals}
+        return Verdict("alone", f"Pehra caught {catch} and {money}.", f"It raised {alerts}.")
+    text = f"With {alerts}, it caught {catch} and {money}."
+    for yours in (rival for rival in rivals if rival.key == "yours"):
+        text += f" {opening(yours.name)} caught {yours.caught:,} and {rupees(yours.rupees_caught)}."
+    standings = set(map(_standing, rivals))
     return Verdict(standings.pop() if len(standings) == 1 else "mixed", _headline(rivals), text)
 
 
+def _standing(rival: Contender) -> Standing | Literal["mixed"]:
+    """By frauds, unless Pehra lost on rupees."""
+    if rival.pehra_on_rupees == "behind":
+        return "mixed" if rival.pehra_on_frauds == "ahead" else "behind"
+    return rival.pehra_on_frauds or "level"
+
+
 def _headline(rivals: list[Contender]) -> str:
-    """A loss is named first."""
-    claims = [
-        f"{claim} {listed(names)}"
-        for standing, claim in _CLAIMS.items()
-        if (names := [rival.name for rival in rivals if rival.pehra_on_frauds == standing])
-    ]
-    claims[1:] = [claim.replace(" fraud", "") for claim in claims[1:]]
-    return f"Pehra caught {', and '.join(claims)}."
+    """Always both counts and rupees, since they can disagree. A loss is named first."""
+    alike: dict[tuple[Standing, Standing], list[str]] = {}
+    for rival in sorted(rivals, key=lambda one: "behind" not in (one.pehra_on_frauds, one.pehra_on_rupees)):
+        alike.setdefault((rival.pehra_on_frauds or "level", rival.pehra_on_rupees or "level"), []).append(
+            rival.name
+        )
+    sentences: list[str] = []
+    for (frauds, money), names in alike.items():
+        joint = "but" if frauds != money and "behind" in (frauds, money) else "and"
+        subject = "" if sentences else "Pehra caught "
+        sentences.append(f"Against {listed(names)}, {subject}{_FRAUDS[frauds]} {joint} {_RUPEES[money]}.")
+    return " ".join(sentences)
 
 
-def _by_rupees(rivals: list[Contender]) -> str:
-    said = ""
-    for standing, word in (("behind", "fewer"), ("ahead", "more")):
-        if names := [r.name for r in rivals if r.pehra_on_rupees == standing != r.pehra_on_frauds]:
-            said += f" It caught {word} rupees than {listed(names)}."
-    return said
+def _shorter_delay(feed: Feed, source: Source) -> str:
+    """Advice for a file that is too short for the label delay that was assumed for it."""
+    span_ms = (source.last - source.first).total_seconds() * 1000
+    if not feed.assumes_delay or span_ms >= _SPANS_A_DELAY * USUAL_DELAY_MS:
+        return ""
+    fitting = [text for text in _DELAYS if _SPANS_A_DELAY * parse_duration(text) <= span_ms] or [_DELAYS[-1]]
+    left_ms = source.last.timestamp() * 1000 - feed.reported_payments_ms()
+    enough = [text for text in fitting if (left_ms >= parse_duration(text)).sum() >= FEWEST_REPORTS]
+    delay = (enough or fitting)[0]
+    wait = f", with PEHRA_LABELS__WAIT={delay}" if parse_duration(delay) < source.wait_ms else ""
+    caveat = (
+        "If your reports take longer, that flatters Pehra." if enough else "A verdict also needs more fraud."
+    )
+    return (
+        f"The file covers {duration(span_ms)}, too short for the default label delay of "
+        f"{duration(USUAL_DELAY_MS)}. Try --label-delay {delay}{wait}. {caveat}"
+    )
 
 
 def _lack(source: Source, comparison: Comparison | None) -> str:
@@ -60,7 +94,7 @@ def _lack(source: Source, comparison: Comparison | None) -> str:
     ):
         if found < fewest:
             few = f"Only {counted(found, noun)}" if found else f"No {noun}"
-            return f"{few} {where}, and a verdict needs {fewest}. Check the labels, or try a longer file."
+            return f"{few} {where}, and a verdict needs {fewest}."
     return ""
 
 

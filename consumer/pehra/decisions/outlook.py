@@ -1,0 +1,117 @@
+"""What one partition expects of today, from the scores that it has seen. Partitions share these."""
+
+import numpy as np
+from msgspec import Struct
+
+from pehra.arrays import conformed
+from pehra.compiled import Array, Record, kernel
+
+LOWEST, BIN_WIDTH, BINS = -20.0, 1 / 8, 320  # in logits
+_FEW_PAYMENTS = 200
+_MOST_PACE = 10
+
+HISTORY = np.dtype(
+    [
+        ("by_hour", "<f8", (24, BINS)),  # counts of margins, for each hour of the day, fading by the day
+        ("hours", "<f8", 24),  # how many such hours each of those holds
+        ("hour", "<i8"),  # local, since the epoch
+        ("hourly_payments", "<f8", 8 * 24),  # this hour's, the last one's, and so on
+        ("hours_begun", "<i8"),  # since `hourly_payments` was empty
+        ("today_alerts", "<i8"),
+        ("threshold", "<f8"),
+        ("others_alerts", "<f8"),  # those of the other partitions today, when the threshold was set
+    ]
+)
+
+OUTLOOK = np.dtype(
+    [
+        ("whole_day", "<f8", BINS),  # the margins of a day, as far as its hours have been seen
+        ("rest_of_day", "<f8", BINS),  # those of the hours still to come today, at today's pace
+        ("days", "<f8"),  # how many days of payments lie behind them
+        ("usual_day", "<f8"),  # the payments of the last week's median day; 0 until a day is whole
+        ("day", "<i8"),  # local, since the epoch
+        ("alerts", "<i8"),  # so far on that day
+        ("posted_ms", "<i8"),
+    ]
+)
+
+
+class Outlook(Struct, frozen=True, tag="outlook"):
+    partition: int
+    rows: Array
+    """One OUTLOOK."""
+
+    def __post_init__(self) -> None:
+        if self.partition < 0 or self.rows.shape != (1,) or not self.rows.dtype.names:
+            raise ValueError("an outlook is one row, of one partition")
+
+
+class Outlooks:
+    """The latest outlook of every partition. Those of one process see each other's at once."""
+
+    def __init__(self, partitions: int) -> None:
+        self.rows = np.zeros(partitions, OUTLOOK)
+
+    def hear(self, outlook: Outlook) -> None:
+        """A process also hears its own outlooks back from Kafka, by when it has newer ones."""
+        [row] = conformed(outlook.rows, OUTLOOK)
+        if (
+            outlook.partition < len(self.rows)
+            and row["posted_ms"] > self.rows["posted_ms"][outlook.partition]
+        ):
+            self.rows[outlook.partition] = row
+
+
+def new_history() -> Array:
+    history = np.zeros(1, HISTORY)
+    history["threshold"] = np.inf
+    return history
+
+
+def part_of(history: Array, parts: int) -> Array:
+    """The history of one of so many equal parts of the traffic."""
+    part = conformed(history, HISTORY).copy()
+    for counts in ("by_hour", "hourly_payments", "today_alerts"):
+        part[counts] = part[counts] / parts
+    return part
+
+
+def begin_hour(history: Record, hour: int, keep: float) -> None:
+    """`keep` is how much of its earlier days each hour of the day retains."""
+    if hour // 24 != history["hour"] // 24:
+        history["today_alerts"] = 0
+    # A gap of more than a day is an outage, not a lull: the hours that it missed keep what they had.
+    begun = hour - history["hour"] if 0 < hour - history["hour"] <= 24 else 1
+    for new in range(hour - begun + 1, hour + 1):
+        history["by_hour"][new % 24] *= keep
+        history["hours"][new % 24] = history["hours"][new % 24] * keep + 1
+    hourly = history["hourly_payments"]
+    hourly[begun:], hourly[:begun] = hourly[:-begun].copy(), 0
+    history["hour"], history["hours_begun"] = hour, history["hours_begun"] + begun
+
+
+def look_ahead(history: Record, outlook: Record) -> None:
+    """Write the outlook that follows from a history."""
+    day, now = divmod(int(history["hour"]), 24)
+    hour_of_day = history["by_hour"] / np.maximum(history["hours"], 1)[:, None]
+    ended = history["hourly_payments"][1 : history["hours_begun"]]
+    today, earlier = ended[:now], ended[now:][: 7 * 24]
+    expected = hour_of_day[now - len(today) : now].sum()
+    pace = min((today.sum() + _FEW_PAYMENTS) / (expected + _FEW_PAYMENTS), _MOST_PACE)
+    days = sorted(earlier[: len(earlier) // 24 * 24].reshape(-1, 24).sum(axis=1).tolist())
+    outlook["whole_day"], outlook["rest_of_day"] = (
+        hour_of_day.sum(axis=0),
+        pace * hour_of_day[now + 1 :].sum(axis=0),
+    )
+    outlook["days"], outlook["usual_day"] = history["hours"].mean(), days[len(days) // 2] if days else 0
+    outlook["day"], outlook["alerts"] = day, history["today_alerts"]
+
+
+@kernel
+def count(history: Record, outlook: Record, margin: float, alert: bool) -> None:
+    at = int(min(max((margin - LOWEST) / BIN_WIDTH, 0), BINS - 1))
+    history.by_hour[history.hour % 24, at] += 1
+    history.hourly_payments[0] += 1
+    history.today_alerts += alert
+    outlook.whole_day[at] += 1 / history.hours[history.hour % 24]
+    outlook.alerts += alert

@@ -1,0 +1,138 @@
+"""The risk team's own rules: which match each payment, and which of those decides."""
+
+import tomllib
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from pydantic import ValidationError
+
+from pehra.compiled import Array, kernel
+from pehra.conditions.names import Name, Type
+from pehra.conditions.program import Conditions
+from pehra.errors import PehraError
+from pehra.features.catalogue import Feature
+from pehra.features.payment_names import payment_names
+from pehra.features.scales import linear
+from pehra.messages.decision import BY_RULE, RuleSet
+from pehra.messages.events import Payments
+from pehra.messages.internal import ACTIONS
+from pehra.messages.outgoing import Reason
+from pehra.settings import Settings
+from pehra.settings.rules import Rule, RuleList, few_and_distinct
+from pehra.settings.section import Section
+
+MAX_BYTES = 2**20
+_PRECEDENCE = ("review", "allow", "block")
+"""A later action outranks an earlier one."""
+
+
+class Facts(NamedTuple):
+    """What a rule can see of a batch."""
+
+    payments: Payments
+    values: Array
+    """The features and aggregates, a row for each."""
+    scores: Array
+
+
+class Rules:
+    def __init__(self, rules: Sequence[Rule] = (), names: Mapping[str, Name[Facts]] | None = None) -> None:
+        self.rules = tuple(rules)
+        self.set = RuleSet.of(tuple(rule.name for rule in rules))
+        texts = {f"Rule {rule.name!r}": rule.when for rule in rules}
+        self._conditions = Conditions(texts, names or {})
+        self._ranks = np.array([0 if r.shadow else 1 + _PRECEDENCE.index(r.action) for r in rules], np.uint8)
+        self._actions = np.array([ACTIONS.index(rule.action) for rule in rules], np.uint8)
+        self._reasons = [
+            Reason("rule", ": ".join(filter(None, (f"rule {r.name}", r.reason))), None) for r in rules
+        ]
+
+    @classmethod
+    def read(cls, settings: Settings, features: Sequence[Feature]) -> Self:
+        """The rules in the settings, then those in the file that the settings name."""
+        path = settings.decisions.rules
+        return cls(_with_file((), path) if path else (), _names(settings, features))
+
+    def __len__(self) -> int:
+        return len(self.rules)
+
+    def apply(self, facts: Facts, rows: Array) -> dict[str, int]:
+        """Mark the SCORED rows with their hits and the deciding rule's action. Counts the rules that hit."""
+        if not self.rules:
+            return {}
+        hits = self._conditions.hold(facts, len(rows))
+        counts = _mark(hits, self._ranks, self._actions, self.set.id, rows).tolist()
+        return {name: count for name, count in zip(self.set.names, counts, strict=True) if count}
+
+    def reason(self, place: int) -> Reason:
+        return self._reasons[place]
+
+
+@kernel
+def _mark(hits: Array, ranks: Array, actions: Array, rule_set: int, rows: Array) -> Array:
+    """Of the matching rules with the highest rank, the first decides. A shadow rule has rank 0."""
+    counts, best = np.zeros(len(ranks), np.int64), np.zeros(len(rows), np.uint8)
+    for rule in range(len(ranks)):
+        for i in range(len(rows)):
+            if not hits[rule, i]:
+                continue
+            row = rows[i]
+            counts[rule] += 1
+            row.rule_set = rule_set
+            row.rule_hits[rule // 8] |= 1 << rule % 8
+            if ranks[rule] > best[i]:
+                best[i], row.action, row.decided_by, row.deciding_rule = (
+                    ranks[rule],
+                    actions[rule],
+                    BY_RULE,
+                    rule,
+                )
+    return counts
+
+
+def _names(settings: Settings, features: Sequence[Feature]) -> dict[str, Name[Facts]]:
+    """A field such as `kind` is a feature too. The field wins, since only it can be compared with text."""
+
+    def feature(place: int) -> Callable[[Facts], Array]:
+        return lambda facts: facts.values[place]
+
+    def field(read: Callable[[Payments], Array]) -> Callable[[Facts], Array]:
+        return lambda facts: read(facts.payments)
+
+    measured = {
+        f.name.removeprefix("aggregate."): Name(_type_of(f), feature(at)) for at, f in enumerate(features)
+    }
+    own = {name: Name(n.type, field(n.read), n.encode) for name, n in payment_names(settings).items()}
+    # The features have these two ready, and the field would work them out again.
+    ready = {name: measured[name] for name in ("amount", "hour")}
+    return measured | own | ready | {"score": Name(Type.NUMBER, lambda facts: facts.scores)}
+
+
+def _type_of(feature: Feature) -> Type:
+    yes_or_no = feature.scale == linear(0, 1) and feature.knots == (2,)
+    return Type.FLAG if yes_or_no else Type.NUMBER
+
+
+class _File(Section):
+    rules: RuleList = ()
+
+
+def _with_file(inline: tuple[Rule, ...], path: Path) -> tuple[Rule, ...]:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"it is larger than {MAX_BYTES >> 20} MiB")
+        written = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        if others := sorted(written.keys() - {"rules"}):
+            raise ValueError(
+                f"it may hold only [[rules]], and has {others[0]!r}. Settings go in the settings file"
+            )
+        return few_and_distinct(inline + _File(**written).rules)
+    except (OSError, ValueError, RecursionError) as error:
+        cause = (
+            error.errors()[0]["msg"].removeprefix("Value error, ")
+            if isinstance(error, ValidationError)
+            else error
+        )
+        raise PehraError(f"Cannot read the rules file {path}: {cause}.") from None

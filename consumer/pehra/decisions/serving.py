@@ -1,0 +1,39 @@
+"""What a decision is made from."""
+
+from typing import Any, NamedTuple, Protocol
+
+from pehra.compiled import Array
+from pehra.decisions.lists import Lists
+from pehra.decisions.outlook import Outlooks
+from pehra.decisions.rules import Rules
+from pehra.messages.events import Payments
+from pehra.model.basis import Basis
+
+
+class Batch(NamedTuple):
+    """Payments that have been scored, and wait for their actions."""
+
+    payments: Payments
+    values: Array
+    """The features and aggregates, a row for each."""
+    codes: Array
+    """The same as the model saw them, a row for each payment."""
+    margins: Array
+    scores: Array
+    local_clock_ms: Array
+
+
+class Serving(Protocol):
+    """What a scorer is told from outside. Any of it may change between two batches."""
+
+    basis: Basis
+    lists: Lists
+    rules: Rules
+    outlooks: Outlooks
+    blocking: bool
+    warm: bool
+    exposure: Array
+
+    def margins(self, codes: Array) -> Array: ...
+
+    def explain(self, codes: Array) -> tuple[Any, Array]: ...
