@@ -33,3 +33,22 @@ def test_the_variables_of_a_deployment_are_let_be(monkeypatch):
     }.items():
         monkeypatch.setenv(name, value)
     assert load_settings() == Settings()
+
+
+@pytest.mark.parametrize("content", [b"a key", b"a key\n", b"\xef\xbb\xbfa key\r\n"])
+def test_a_secret_file_gives_the_same_secret_as_its_text(tmp_path, monkeypatch, content):
+    (tmp_path / "secret").write_bytes(content)
+    monkeypatch.setenv("PEHRA_SECRET_FILE", str(tmp_path / "secret"))
+    assert load_settings().secret.get_secret_value() == "a key"
+    with pytest.raises(PehraError, match="not both"):
+        load_settings(options={"secret": "another"})
+
+
+@pytest.mark.parametrize(
+    ("content", "why"), [(None, "No such file"), (b"\n", "empty"), (b"\xff\xfe", "UTF-8")]
+)
+def test_a_secret_file_that_holds_no_secret_is_refused(tmp_path, content, why):
+    if content:
+        (tmp_path / "secret").write_bytes(content)
+    with pytest.raises(PehraError, match=why):
+        load_settings(options={"secret_file": tmp_path / "secret"})

@@ -61,14 +61,14 @@ groups:
       # These two counters are born above zero, which increase() cannot see.
       - alert: PehraLostInput
         expr: >-
-          sum by (topic) (pehra_lost_input_total unless pehra_lost_input_total == pehra_lost_input_total offset 1h)
+          sum by (topic) (pehra_lost_input_total unless pehra_lost_input_total == pehra_lost_input_total offset 1h) > 0
         labels: { severity: page }
         annotations:
           summary: Records left a topic before Pehra had read them.
           runbook: docs/runbook.md#pehralostinput
 
       - alert: PehraRefused
-        expr: sum by (what) (pehra_refused_total unless pehra_refused_total == pehra_refused_total offset 1h)
+        expr: sum by (what) (pehra_refused_total unless pehra_refused_total == pehra_refused_total offset 1h) > 0
         labels: { severity: ticket }
         annotations:
           summary: A model, command or list could not be read, and the previous one is still in use.

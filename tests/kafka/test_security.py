@@ -1,7 +1,9 @@
 """Pehra over SASL_SSL on a broker that denies by default, with only what `pehra topics` prints."""
 
 import json
+import os
 import subprocess
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -26,7 +28,12 @@ PASSWORD, SECRET = "planted-password", "planted-hash-key"
 PLANTED = {"payer": "planted.payer@bank", "payee": "planted.payee@bank", "device": "planted-device"}
 SECURED = {
     "listener.security.protocol.map": "CLIENT:SASL_SSL,ADMIN:PLAINTEXT,CONTROLLER:PLAINTEXT",
-    "listener.name.client.sasl.enabled.mechanisms": "PLAIN",
+    "listener.name.client.sasl.enabled.mechanisms": "PLAIN,OAUTHBEARER",
+    "listener.name.client.oauthbearer.sasl.jaas.config": (
+        "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required "
+        'unsecuredLoginStringClaim_sub="broker";'
+    ),
+    "listener.name.client.oauthbearer.connections.max.reauth.ms": 60_000,  # so that tokens expire
     "listener.name.client.plain.sasl.jaas.config": (
         f'org.apache.kafka.common.security.plain.PlainLoginModule required user_pehra="{PASSWORD}";'
     ),
@@ -35,7 +42,21 @@ SECURED = {
     "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
     "super.users": "User:ANONYMOUS",  # whoever uses the plain listeners: the broker, and these tests
     "auto.create.topics.enable": "false",
+    "transactional.id.expiration.ms": 4000,
+    "transaction.remove.expired.transaction.cleanup.interval.ms": 500,
 }
+SIGNER = """
+import base64, json, time
+
+class MSKAuthTokenProvider:
+    def generate_auth_token(region):
+        assert region == "ap-south-1", "no credentials"
+        expiry_s = time.time() + 4
+        parts = [{"alg": "none"}, {"sub": "pehra", "exp": expiry_s}]
+        encoded = [base64.urlsafe_b64encode(json.dumps(part).encode()).decode().strip("=") for part in parts]
+        return ".".join([*encoded, ""]), expiry_s * 1000
+"""
+"""Stands in for AWS's signer, so that nothing looks for credentials. Its tokens suit Kafka's validator."""
 OPERATIONS = {"Read": "READ", "Write": "WRITE", "DescribeConfigs": "DESCRIBE_CONFIGS"}
 
 
@@ -114,7 +135,7 @@ def test_the_printed_rights_suffice_and_no_address_or_secret_is_stored_or_shown(
     # The newest writes are in RocksDB's log, which is not compressed.
     cache = [path for path in trial.settings["state_dir"].rglob("*") if path.is_file()]
     found |= {str(path): path.read_bytes() for path in cache}
-    for stream in Stream:
+    for stream in trial.cluster.topics.keys() - {Stream.SECRET}:
         records = trial.records(trial.cluster.name(stream).removeprefix(trial.prefix))
         found[str(stream)] = b"".join((r.key() or b"") + (r.value() or b"") for r in records)
     leaks = {place for place, data in found.items() if b"planted" in data.lower()}
@@ -140,6 +161,22 @@ def test_a_missing_right_is_named(secured, trial, missing, named):
     done = trial.run("score")
     assert done.returncode == 1 and "Traceback" not in done.stderr
     assert named in done.stderr.splitlines()[-1]
+
+
+def test_an_idle_scorer_outlives_its_iam_token_and_its_transactional_id(secured, trial, monkeypatch):
+    (trial.folder / "aws_msk_iam_sasl_signer.py").write_text(SIGNER)
+    monkeypatch.setenv("PYTHONPATH", str(trial.folder), prepend=os.pathsep)
+    for name in ("sasl_mechanism", "sasl_username", "sasl_password", "security_protocol"):
+        del trial.settings[f"kafka__client__{name}"]
+    del trial.settings["secret"]  # so the printed rights must cover a generated key too
+    provision(secured.admin, trial)
+    assert "AWS credentials" in trial.run("score", kafka__msk_iam_region="nowhere").stderr
+    scorer = trial.start("score", kafka__msk_iam_region="ap-south-1").ready()
+    time.sleep(7)  # both expire with time alone
+    trial.play(DAY_MS)
+    trial.settle(Stream.TRANSACTIONS, Stream.PAYMENTS)
+    assert audit(trial, learning=False) == {}
+    assert "producer id" in scorer.log()
 
 
 def test_a_wrong_password_gets_one_line_that_does_not_hold_it(trial):

@@ -117,9 +117,12 @@ tests:
     interval: 1m
     input_series:
       - { series: 'pehra_lost_input_total{topic="labels"}', values: _x10 1x90 }
+      - { series: 'pehra_lost_input_total{topic="scores"}', values: 0x100 }
+      - { series: 'pehra_refused_total{what="model"}', values: 0x100 }
     alert_rule_test:
       - { alertname: PehraLostInput, eval_time: 5m }
       - { alertname: PehraLostInput, eval_time: 90m }
+      - { alertname: PehraRefused, eval_time: 5m }
       - alertname: PehraLostInput
         eval_time: 12m
         exp_alerts:

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from pehra.errors import PehraError
+from pehra.monitor.catalogue import COUNTERS
 from pehra.monitor.http import serving
 from pehra.monitor.monitor import Monitor
 from pehra.settings import Settings
@@ -35,6 +36,15 @@ def test_health_and_the_ready_gauge_follow_the_last_turn(restored, silent_s, hea
         monitor.beats["score"] = time.monotonic() - silent_s, restored
         assert (get(url, "/healthz")[0], get(url, "/readyz")[0]) == (healthz, readyz)
         assert f'pehra_ready{{service="score"}} {float(readyz == 200)}' in get(url, "/metrics")[1]
+
+
+def test_counters_start_at_zero_and_the_build_is_named():
+    metrics = Monitor(Settings()).metrics
+    for name, (label, _) in COUNTERS.items():
+        [family] = [family for family in metrics.registry.collect() if family.name == f"pehra_{name}"]
+        assert {sample.value for sample in family.samples} == {0}, f"give {name} its {label} in LABEL_VALUES"
+    printed = subprocess.check_output([sys.executable, "-m", "pehra", "--version"], text=True)
+    assert metrics.value("build_info", version=printed.split()[1]) == 1
 
 
 def test_a_taken_port_is_an_error_only_if_it_was_asked_for():

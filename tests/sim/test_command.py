@@ -7,18 +7,21 @@ from contextlib import closing, contextmanager
 
 import pytest
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, NewTopic
 from typer import Typer
 from typer.testing import CliRunner
 
 from pehra.cli.simulate import simulate
 from pehra.errors import PehraError
+from pehra.kafka.provision import create_missing
+from pehra.kafka.topics import plan
+from pehra.settings import Settings
 from pehra_sim import Simulation, SimulatorError, load_scenario
 from pehra_sim.clock import DAY_MS, HOUR_MS
 from pehra_sim.kafka import load
 from pehra_sim.kafka.scores import ScoreReader
 from pehra_sim.kafka.sender import Sender
-from pehra_sim.kafka.topics import Topics, create_missing, offset_ranges
+from pehra_sim.kafka.topics import Topics, offset_ranges
 from tests.support.wait import wait_until
 
 SMALL = ("--payers", 200, "--days", 1)
@@ -40,7 +43,9 @@ class Cluster:
         return json.loads(run(*self.options, "--json", *arguments))
 
     def create_topics(self):
-        create_missing(AdminClient(self.config), self.topics)
+        kafka = {"bootstrap": self.options[1], "prefix": self.options[3]}
+        planned = [topic for topic in plan(Settings(kafka=kafka)).values() if topic.name in self.topics]
+        create_missing(AdminClient(self.config), planned)
 
     @contextmanager
     def reading(self, topic):
@@ -116,6 +121,16 @@ def test_a_second_run_goes_on_from_the_first_with_new_ids(cluster):
     for partition in range(4):
         times = [p["time"] for p, r in zip(payments, records, strict=True) if r.partition() == partition]
         assert times == sorted(times) != []
+
+
+def test_an_empty_topic_that_may_be_productions_is_refused_unless_called_a_trial(cluster):
+    admin, topic = AdminClient(cluster.config), cluster.topics.transactions
+    admin.create_topics([NewTopic(topic, 2)])[topic].result()
+    wait_until(lambda: topic in admin.list_topics(timeout=10).topics, "the topic")
+    with pytest.raises(PehraError, match=f"Pehra did not create {topic}.* --trial"):
+        cluster.simulate(*SMALL)
+    assert cluster.topics.labels not in admin.list_topics(timeout=10).topics
+    assert cluster.simulate(*SMALL, "--trial")["payments"] == len(cluster.records(topic))
 
 
 @pytest.mark.parametrize("role", ["transactions", "labels"])

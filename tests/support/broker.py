@@ -164,7 +164,7 @@ class Brokers:
 
     def move_leaders(self):
         """Give each partition back to its preferred leader, as Kafka does some minutes after a failure."""
-        self.admin.elect_leaders(ElectionType.PREFERRED, None, request_timeout=60).result()
+        self.admin.elect_leaders(ElectionType.PREFERRED, None).result()
 
 
 def _free_ports(*wanted):

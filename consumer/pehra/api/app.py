@@ -42,8 +42,6 @@ class Routes:
     def __init__(self, settings: Settings, bridge: Bridge, metrics: Metrics) -> None:
         self._api, self._bridge, self._metrics = settings.api, bridge, metrics
         self._parser = Parser(settings)
-        for outcome in ("scored", "timed_out"):  # Prometheus sees no increase in a series's first sample.
-            metrics.add("requests", outcome, 0)
 
     async def score(self, request: Request) -> Response:
         began_s = time.monotonic()

@@ -1,9 +1,11 @@
 """The `pehra` command. Each command imports what it needs when it runs, so that all start quickly."""
 
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 from confluent_kafka import KafkaException
-from typer import Typer
+from typer import Exit, Option, Typer
 
 from pehra.cli.blocking import blocking
 from pehra.cli.dead_letters import dead_letters
@@ -38,6 +40,19 @@ for name, group in {
     "dead-letters": dead_letters,
 }.items():
     app.add_typer(group, name=name, no_args_is_help=True)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"pehra {version('pehra')}")
+        raise Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

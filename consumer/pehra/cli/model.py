@@ -63,13 +63,16 @@ def export(
 ) -> None:
     """Write weights, optimiser state and reputations to a file."""
     from pehra.model.file import ModelFile, write_model
-    from pehra.service import manifest, stored
+    from pehra.service import keys, stored
+    from pehra.service.secret import with_secret
 
     cluster = control(config, bootstrap, prefix).cluster
-    manifest.agree(cluster)  # or the file would name the wrong secret
-    snapshot = stored.snapshot(cluster, version)
-    write_model(file, ModelFile.of(cluster.settings, snapshot))
+    settings, snapshot = with_secret(cluster), stored.snapshot(cluster, version)
+    write_model(file, ModelFile.of(settings, snapshot))
     print(f"Wrote the model and {len(snapshot.reputations):,} reputations to {file}, with no payer profiles.")
+    if not cluster.settings.secret:
+        keys.write_beside(file, settings)
+        print(f"Its key is in {keys.key_file(file)}. Another deployment needs both to import it.")
 
 
 @model.command("import")
@@ -77,13 +80,18 @@ def import_(file: Path, config: Config = None, bootstrap: Bootstrap = None, pref
     """Go on from a model file. Before the scorers' first start, this loads payer profiles too."""
     from pehra.cli.model_tables import print_unused
     from pehra.model.file import read_model
-    from pehra.service.warm_start import import_model
+    from pehra.service.warm_start import HOW_TO_SHARE_KEY, import_model
 
     settings, saved = kafka_settings(config, bootstrap, prefix), read_model(file)
-    imported = import_model(settings, saved, f"import of {file.name!r}")
+    imported = import_model(settings, saved, file)
     reputations = len(saved.snapshot.reputations)
-    print(f"The model and its {reputations:,} reputations are in place." if imported.served else QUEUED)
-    if not saved.warm_start:
+    what = (
+        "The model's weights" if imported.weights_only else f"The model and its {reputations:,} reputations"
+    )
+    print(f"{what} are in place." if imported.served else QUEUED)
+    if imported.weights_only:
+        print(f"Its key is another, so the deployment keeps its own reputations. {HOW_TO_SHARE_KEY}")
+    elif not saved.warm_start:
         print("The file has no payer profiles; only `replay --save-model` saves them.")
     elif imported.profiles:
         print(

@@ -37,8 +37,8 @@ def run_service(name: str, settings: Settings, start: str | None) -> None:
     with serving(monitor, settings.metrics, usual_port):
         precompile(settings, learning=service is Learning)
         running = service(cluster, monitor)
-        if not settings.secret:
-            log.warning("No secret is set, so whoever reads Pehra's topics can test a guess at an address")
+        if not running.settings.secret:
+            log.warning("This deployment began with no key, so whoever reads its topics can test an address")
         if from_ms is not None:
             skip_history(cluster, name, running.jobs[0].source, from_ms)
         # Each batch makes thousands of short-lived objects, and the collector would walk all of numba's.

@@ -59,6 +59,7 @@ def replay(
 ) -> None:
     """Backtest on a file of payments, through the live code."""
     from pehra.replay.job import ReplayJob
+    from pehra.service import keys
 
     if all_fraud and not labels:
         raise PehraError("--all-fraud describes the labels file. Give it with --labels FILE.")
@@ -67,8 +68,11 @@ def replay(
         "label_columns": _mapping("--label-column", label_column),
         "time_format": time_format,
     }
+    given = settings = load_settings(config, {"input": reading})
+    if save_model and not given.secret:  # a deployment that starts from this model takes over its key
+        settings = keys.read_beside(save_model, given) or keys.with_new_key(given)
     job = ReplayJob(
-        settings=load_settings(config, {"input": reading}),
+        settings=settings,
         config=config,
         payments=payments,
         labels=labels,
@@ -82,6 +86,8 @@ def replay(
     )
     with _progress_bar() as progress:
         findings = job.do(progress)
+    if save_model and not given.secret:
+        keys.write_beside(save_model, settings)
     _show(findings, job, as_json)
 
 

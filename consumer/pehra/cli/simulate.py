@@ -38,6 +38,9 @@ def simulate(
     seconds: Annotated[
         float | None, Option(help="How long the load test sends.", show_default="60, or as --days needs")
     ] = None,
+    trial: Annotated[
+        bool, Option("--trial", help="The empty input topics are not production's, though they look it.")
+    ] = False,
     as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
     config: Config = None,
     bootstrap: Bootstrap = None,
@@ -55,7 +58,7 @@ def simulate(
     try:
         chosen = load_scenario(scenario).changed(**given)
         facts, lines = (
-            _to_files(chosen, seed, out) if out else _to_kafka(chosen, seed, settings, rate, seconds)
+            _to_files(chosen, seed, out) if out else _to_kafka(chosen, seed, settings, rate, seconds, trial)
         )
     except SimulatorError as error:
         raise PehraError(str(error)) from None
@@ -85,16 +88,20 @@ def _to_files(scenario: "Scenario", seed: int, folder: Path) -> Outcome:
 
 
 def _to_kafka(
-    scenario: "Scenario", seed: int, settings: Settings, rate: int | None, seconds: float | None
+    scenario: "Scenario", seed: int, settings: Settings, rate: int | None, seconds: float | None, trial: bool
 ) -> Outcome:
-    from pehra.kafka.clients import client_config, connect
+    from pehra.cli.trial_topics import refuse_unless_trial
+    from pehra.kafka.clients import client_config
+    from pehra.kafka.cluster import Cluster
+    from pehra.kafka.provision import create_missing
     from pehra.messages.fields import REQUIRED
+    from pehra.stages.fold import Stream
     from pehra_sim import Simulation
     from pehra_sim.kafka.load import LoadTest
     from pehra_sim.kafka.play import play
     from pehra_sim.kafka.scores import ScoreReader
     from pehra_sim.kafka.sender import Sender
-    from pehra_sim.kafka.topics import Topics, create_missing
+    from pehra_sim.kafka.topics import Topics
     from pehra_sim.output import Totals
 
     moved = [n for n, at in (settings.input.columns | settings.input.label_columns).items() if at != n]
@@ -103,8 +110,12 @@ def _to_kafka(
             "The simulator writes Pehra's own fields, in rupees, which your [input] settings would misread. "
             "Run it, and the consumers that it tests, without them."
         )
-    topics = Topics(*(settings.kafka.prefix + getattr(settings.topics, role) for role in Topics._fields))
-    create_missing(connect(settings), topics)
+    cluster = Cluster(settings)
+    if not trial:
+        refuse_unless_trial(cluster)
+    planned = [cluster.topics[Stream(role)] for role in Topics._fields]
+    create_missing(cluster.admin, planned)
+    topics = Topics(*(topic.name for topic in planned))
     sender = Sender(client_config(settings), topics)
     simulation = Simulation(sender.resumed(scenario), seed)
     with closing(ScoreReader(client_config(settings), topics.scores, simulation)) as reader:

@@ -17,31 +17,39 @@ if TYPE_CHECKING:
 def topics(
     principal: Annotated[str, Option(help="Who Pehra signs in as.")] = "User:pehra",
     as_json: Annotated[bool, Option("--json", help="Print JSON, not a shell script.")] = False,
+    managed: Annotated[
+        bool, Option("--managed", help="Leave out the tuning that Confluent Cloud and MSK Serverless refuse.")
+    ] = False,
     config: Config = None,
     bootstrap: Bootstrap = None,
     prefix: Prefix = None,
 ) -> None:
     """Print the topics, their settings and the least ACLs that Pehra needs. It does not connect."""
     from pehra.kafka.cluster import Cluster
+    from pehra.kafka.provision import portable
     from pehra.service.rights import grants
 
     cluster = Cluster(kafka_settings(config, bootstrap, prefix))
+    if managed:
+        cluster.topics = {s: t._replace(config=portable(t.config)) for s, t in cluster.topics.items()}
     if as_json:
         planned = [topic._asdict() for topic in cluster.topics.values()]
         acls = [{"principal": principal, **grant._asdict()} for grant in grants(cluster)]
         print(json.dumps({"topics": planned, "acls": acls}, indent=2))
     else:
-        print("\n".join(_script(cluster, grants(cluster), principal)))
+        print("\n".join(_script(cluster, grants(cluster), principal, managed)))
 
 
-def _script(cluster: "Cluster", grants: list["Grant"], principal: str) -> Iterator[str]:
+def _script(cluster: "Cluster", grants: list["Grant"], principal: str, managed: bool) -> Iterator[str]:
     where = f'--bootstrap-server {shlex.quote(cluster.settings.kafka.bootstrap)} "$@"'
     yield "#!/bin/sh -e\n# Arguments, such as --command-config admin.properties, go to each command."
-    yield "# The broker's defaults apply to replication. Use 3 replicas and min.insync.replicas=2.\n"
+    yield "# On a trial cluster of fewer than three brokers, set REPLICAS.\nreplicas=${REPLICAS:-3}\n"
+    in_sync = [] if managed else ['--config "min.insync.replicas=$((replicas < 3 ? 1 : 2))"']
     for name, partitions, config, _ in cluster.topics.values():
         yield _command(
             f"kafka-topics.sh {where} --create --if-not-exists",
-            f"--topic {name} --partitions {partitions}",
+            f'--topic {name} --partitions {partitions} --replication-factor "$replicas"',
+            *in_sync,
             *(f"--config {key}={value}" for key, value in config.items()),
         )
     for resource, names, operations, pattern in grants:

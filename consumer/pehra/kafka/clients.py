@@ -11,6 +11,7 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
 
 from pehra.errors import PehraError
+from pehra.kafka import msk
 from pehra.settings import Settings
 
 REQUEST_TIMEOUT_S = 10.0
@@ -36,6 +37,7 @@ def client_config(settings: Settings) -> dict[str, Any]:
         "reconnect.backoff.max.ms": 1000,
         "log_level": 2,  # every client would repeat each failed connection; `waiting` says it once
         "logger": logging.getLogger("librdkafka"),
+        **(msk.iam_config(region) if (region := settings.kafka.msk_iam_region) else {}),
         **users,
     }
 

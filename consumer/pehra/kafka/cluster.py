@@ -1,5 +1,6 @@
 """One deployment's place on a Kafka cluster: its names, and clients tuned for it."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from confluent_kafka import Consumer, KafkaException, Producer
 from confluent_kafka.admin import AdminClient, MemberDescription
 
 from pehra.errors import PehraError
-from pehra.kafka import topics
+from pehra.kafka import provision, topics
 from pehra.kafka.clients import REQUEST_TIMEOUT_S, checking, client_config, connect, refuse_if_denied, waiting
 from pehra.kafka.reader import Reader
 from pehra.settings import Settings
@@ -25,6 +26,8 @@ _HEARTBEAT_MS = 100
 
 _NEW_TOPIC_S = 20.0
 _QUICK_FAILOVER = {"retry.backoff.max.ms": 200, "topic.metadata.refresh.fast.interval.ms": 50}
+
+log = logging.getLogger(__name__)
 
 
 class Cluster:
@@ -42,6 +45,9 @@ class Cluster:
     @cached_property
     def admin(self) -> AdminClient:
         return connect(self.settings)
+
+    def existing_topics(self) -> set[str]:
+        return set(self.admin.list_topics(timeout=REQUEST_TIMEOUT_S).topics)
 
     def members(self, service: str) -> list[MemberDescription]:
         if self.embedded:  # it cannot describe a group, and only the demo's own threads can reach it
@@ -71,14 +77,22 @@ class Cluster:
         deadline_s = time.monotonic() + _NEW_TOPIC_S
         while True:
             try:
-                topics.create_missing(admin, planned)
-                topics.check_existing(admin, planned)
-                self._check_partitions(admin.list_topics(timeout=REQUEST_TIMEOUT_S).topics)
+                provision.create_missing(admin, planned)
+                self._check_topics(planned)
                 return
             except KafkaException as failure:  # brokers take a moment to learn of a new topic
                 if time.monotonic() > deadline_s:
                     raise PehraError(f"Cannot check Pehra's topics: {failure.args[0].str()}") from None
                 time.sleep(0.1)
+
+    def _check_topics(self, planned: list[topics.Topic]) -> None:
+        for topic, actual in provision.settings_of(self.admin, [topic for topic in planned if topic.needs]):
+            if fault := provision.unsafe(topic, actual):
+                raise PehraError(fault)
+        metadata = self.admin.list_topics(timeout=REQUEST_TIMEOUT_S)
+        self.check_partitions(metadata.topics)
+        if weakness := provision.weak_replication(metadata, planned):
+            log.warning("%s", weakness)
 
     def _check_client_settings(self) -> None:
         """Some are wrong only for a producer or a group member. With no brokers, these two reach nothing."""
@@ -87,7 +101,7 @@ class Cluster:
             Producer(self.producer_config("check") | alone)
             Consumer(self.member_config("check", "check") | alone).close()
 
-    def _check_partitions(self, existing: dict[str, Any]) -> None:
+    def check_partitions(self, existing: dict[str, Any]) -> None:
         """More partitions than planned do no harm: Pehra keeps to the first ones."""
         for stream in self.topics.keys() - topics.USERS:
             name, wanted = self.name(stream), self.topics[stream].partitions

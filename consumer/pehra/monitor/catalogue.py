@@ -8,6 +8,9 @@ from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 
 from pehra.compiled import Array
+from pehra.labels import rule
+from pehra.messages.internal import ACTIONS
+from pehra.messages.vocabulary import Cause
 
 COUNTERS = {
     # name: (label, help)
@@ -30,6 +33,19 @@ COUNTERS = {
     "requests": ("outcome", "HTTP requests: scored, timed_out, labelled, explained, refused or unavailable."),
     "refused": ("what", "Models, commands and lists that could not be read and were not used."),
 }
+
+LABEL_VALUES: dict[str, Sequence[str]] = {
+    "scores": ACTIONS,
+    "blocks_spared": ("late", "capped", "explored", "one_report", "switched_off"),
+    "repeats": ("warm_start", "score", "join"),
+    "labels": (*rule.OUTCOMES, "early", "parked", "unmatched", "suspect", "released", "discarded"),
+    "examples": ("learnt", "unsampled", "skipped"),
+    "dead_letters": tuple(Cause),
+    "transactions": ("committed", "aborted", "restarted"),
+    "requests": ("scored", "timed_out", "labelled", "explained", "refused", "unavailable"),
+    "refused": ("model", "command", "lists"),
+}
+"""These series start at zero, because Prometheus sees no increase in a series's first sample."""
 
 PARTITION_GAUGES = {
     "lag_offsets": "Offsets between a stage and the end of its input.",
@@ -71,6 +87,7 @@ TRAINER_GAUGES = {
 
 PROCESS_GAUGES = {
     "ready": ("service", "1 while the service works and has restored its partitions, as /readyz says."),
+    "build_info": ("version", "Always 1. Its label is the release that the process runs."),
     "model_version": ("", "The model being served."),
     "model_age_seconds": ("", "Time since that model was published."),
     "model_warm": ("", "1 once that model has learnt enough to flag."),
@@ -123,6 +140,9 @@ class Metrics:
             name: Counter(f"pehra_{name}", about, [label] if label else [], registry=registry)
             for name, (label, about) in COUNTERS.items()
         }
+        for name, values in LABEL_VALUES.items():
+            for value in values:
+                self.add(name, value, 0)
         self._about = TRAINER_GAUGES | PROCESS_GAUGES
         self._gauges: dict[str, Gauge] = {}
         self.partition_gauges = {

@@ -4,13 +4,14 @@ import logging
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from pehra.kafka.topics import plan
 from pehra.messages.events import FRAUD
-from pehra.messages.internal import ACTIONS, Examples, Scored
+from pehra.messages.internal import Examples, Scored
 from pehra.messages.outgoing import Scores
-from pehra.messages.vocabulary import Cause
 from pehra.model.basis import Basis
 from pehra.model.grades import Grades
 from pehra.monitor.catalogue import TRAINER_GAUGES, Metrics
@@ -43,10 +44,9 @@ class Monitor:
         self._basis, self._regret_cpu_share = Basis(settings.signals), regret_cpu_share
         self._regret: LiveRegret | None = None
         self._shift = FeatureShift(self._basis)
-        # Prometheus sees no increase in a series whose first sample is already above zero.
-        for name, labels in {"scores": ACTIONS, "dead_letters": tuple(Cause)}.items():
-            for label in labels:
-                self.metrics.add(name, label, 0)
+        self.metrics.set("build_info", 1, version("pehra"))
+        for topic in plan(settings).values():
+            self.metrics.add("lost_input", topic.name, 0)
 
     def committed(self, stage: str, messages: Sequence[Any], outcome: Outcome, now_ms: int) -> None:
         for (name, label), count in outcome.counts.items():

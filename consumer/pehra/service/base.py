@@ -29,11 +29,13 @@ class Service(ABC):
     jobs: list[Job]
 
     def __init__(self, cluster: Cluster, monitor: Monitor) -> None:
-        self.cluster, self.monitor, self.settings = cluster, monitor, cluster.settings
-        self.state_dir = StateDir(self.settings.state_dir, cluster.group(self.name))
-        self.basis = Basis(self.settings.signals)
+        self.cluster, self.monitor = cluster, monitor
+        self.state_dir = StateDir(cluster.settings.state_dir, cluster.group(self.name))
+        self.basis = Basis(cluster.settings.signals)
+        # Late, so that a start that fails fixes no setting for good.
+        self._manifest = manifest.read(cluster) or manifest.found(cluster)
+        self.settings = manifest.checked_settings(cluster, self._manifest)
         self._parser, self._partitions = Parser(self.settings), self.settings.kafka.partitions
-        self._manifest = manifest.agree(cluster)  # last, so that a start that fails fixes no setting for good
 
     @property
     def shared_settings(self) -> dict[str, str]:

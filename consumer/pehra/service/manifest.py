@@ -3,13 +3,14 @@
 import secrets
 from itertools import chain
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from pehra.errors import PehraError
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.publish import publish
 from pehra.messages import wire
 from pehra.messages.hashing import Hasher
+from pehra.service import keys
 from pehra.settings import Settings
 from pehra.stages.fold import Send, Stream
 
@@ -32,13 +33,19 @@ class Manifest(Struct, frozen=True, tag="manifest"):
         return cls(secrets.token_hex(8), fixed)
 
 
-def agree(cluster: Cluster) -> Manifest:
+def agree(cluster: Cluster, founding: Settings | None = None) -> Manifest:
     """The deployment's manifest, written now if there is none. Refuses settings that differ from it."""
-    ours = Manifest.of(cluster.settings)
-    if (theirs := _read(cluster)) is None:
-        # Several processes may start at once. The first manifest stands, so compaction must keep each.
-        offset = publish(cluster, [Send(Stream.CHECKPOINTS, ours, key=_KEY + ours.deployment)])
-        theirs = (_read(cluster) if offset else None) or ours
+    theirs = read(cluster) or found(cluster, founding)
+    checked_settings(cluster, theirs)
+    return theirs
+
+
+def checked_settings(cluster: Cluster, theirs: Manifest) -> Settings:
+    """The settings, with the generated key as their `secret` if the manifest names one."""
+    settings = cluster.settings
+    if not settings.secret:
+        settings = keys.keyed(settings, keys.find(cluster, theirs.fixed["secret"]))
+    ours = Manifest.of(settings)
     for name, value in theirs.fixed.items():
         if ours.fixed.get(name) != value:
             change = "is not the one" if name == "secret" else f"is {ours.fixed.get(name)}, not {value},"
@@ -46,10 +53,23 @@ def agree(cluster: Cluster) -> Manifest:
                 f"The setting {name} {change} with which these topics were written. "
                 f"Put it back. {cluster.how_to_start_afresh}"
             )
-    return structs.replace(ours, deployment=theirs.deployment)
+    return settings
 
 
-def _read(cluster: Cluster) -> Manifest | None:
+def found(cluster: Cluster, founding: Settings | None = None) -> Manifest:
+    """Begin a deployment. With no `secret` it gets a generated key, or the one in `founding`."""
+    settings = cluster.settings
+    if not settings.secret:
+        settings = founding or keys.with_new_key(settings)
+        if settings.secret:
+            keys.store(cluster, settings.secret)
+    ours = Manifest.of(settings)
+    # Several processes may start at once. The first manifest stands, so compaction must keep each.
+    offset = publish(cluster, [Send(Stream.CHECKPOINTS, ours, key=_KEY + ours.deployment)])
+    return (read(cluster) if offset else None) or ours
+
+
+def read(cluster: Cluster) -> Manifest | None:
     topic = cluster.name(Stream.CHECKPOINTS)
     with cluster.reader("learn") as reader:
         records = chain.from_iterable(reader.read(topic))

@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from pehra.kafka.cluster import Cluster
+from pehra.stages.fold import Stream
 
 _SERVICES = ("score", "learn")
 
@@ -17,13 +18,14 @@ class Grant(NamedTuple):
 
 
 def grants(cluster: Cluster) -> list[Grant]:
+    """The generated key gets a grant of its own, so that nobody copies it along with the data's."""
     topics = defaultdict(list)
-    for topic in cluster.topics.values():
+    for stream, topic in cluster.topics.items():
         checked = ("DescribeConfigs",) if topic.needs else ()
-        topics[("Read", "Write", *checked)].append(topic.name)
+        topics[("Read", "Write", *checked), stream == Stream.SECRET].append(topic.name)
     groups = [cluster.group(service) for service in _SERVICES]
     return [
-        *(Grant("topic", names, operations) for operations, names in topics.items()),
+        *(Grant("topic", names, operations) for (operations, _), names in topics.items()),
         Grant("group", groups, ("Read",)),
         Grant("transactional-id", [f"{group}." for group in groups], ("Write",), "prefixed"),
     ]

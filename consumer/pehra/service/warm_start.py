@@ -1,15 +1,19 @@
 """Importing a model. Where a stage has never run, its saved state is written for it."""
 
 import time
+from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import structs
 
 from pehra.errors import PehraError
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.publish import publish
 from pehra.kafka.task import Checkpoint, checkpoint_key
+from pehra.messages.hashing import Hasher
 from pehra.model.basis import Basis
 from pehra.model.file import ModelFile, WarmStartState
-from pehra.service import manifest, stored
+from pehra.service import keys, manifest, stored
 from pehra.service.control import Control
 from pehra.settings import Settings
 from pehra.stages.commands import Adopt
@@ -17,18 +21,25 @@ from pehra.stages.fold import Send, Stream, Turn
 from pehra.stages.train import Train, TrainCheckpoint
 from pehra.stages.warm_start_state import deal
 
+HOW_TO_SHARE_KEY = (
+    "For a replay under this deployment's key, run `pehra model export FILE`, then `--save-model FILE`."
+)
+
 
 class Imported(NamedTuple):
     served: bool
     """False if the model waits for a learner."""
     profiles: bool
+    weights_only: bool
 
 
-def import_model(settings: Settings, model: ModelFile, origin: str) -> Imported:
-    model.check_fits(settings)
-    cluster = Cluster(settings)
+def import_model(settings: Settings, model: ModelFile, file: Path) -> Imported:
+    cluster, origin = Cluster(settings), f"import of {file.name!r}"
+    made_with = _settings_behind(model, file, cluster)
+    model.check_fits(made_with)
     cluster.prepare()
-    manifest.agree(cluster)
+    if weights_only := manifest.agree(cluster, made_with).fixed["secret"] != model.fingerprint:
+        model = _without_hashes(model, cluster)
     control = Control(settings)
     with cluster.reader("learn") as reader:
         checkpoints = stored.Checkpoints(cluster, reader)
@@ -47,7 +58,33 @@ def import_model(settings: Settings, model: ModelFile, origin: str) -> Imported:
             "Pehra was started during the import, and may have read only a part of it. Import again for "
             "the model; for payer profiles, import under another --prefix before anything starts."
         )
-    return Imported(not learnt or control.adopt(model.snapshot, origin), history is not None)
+    return Imported(not learnt or control.adopt(model.snapshot, origin), history is not None, weights_only)
+
+
+def _settings_behind(model: ModelFile, file: Path, cluster: Cluster) -> Settings:
+    """With no `secret`, the model's key may lie beside it, or be one that this deployment generated."""
+    settings = cluster.settings
+    if settings.secret or model.fingerprint == keys.UNKEYED:
+        return settings
+    beside = keys.read_beside(file, settings)
+    if beside and Hasher(beside.secret).fingerprint == model.fingerprint:
+        return beside
+    if key := keys.find(cluster, model.fingerprint):
+        return keys.keyed(settings, key)
+    raise PehraError(
+        "The model was made under another secret. "
+        f"Set that `secret`, or copy its key to {keys.key_file(file)}."
+    )
+
+
+def _without_hashes(model: ModelFile, cluster: Cluster) -> ModelFile:
+    """What is still true of a model under another key."""
+    if cluster.settings.signals.categorical:
+        raise PehraError(
+            f"The model was made under another key, so it would misread your categories. {HOW_TO_SHARE_KEY}"
+        )
+    snapshot = structs.replace(model.snapshot, reputations=stored.reputations(cluster).rows)
+    return structs.replace(model, snapshot=snapshot, warm_start=None)
 
 
 def _refuse_second_history(cluster: Cluster, history: WarmStartState) -> None:

@@ -29,7 +29,12 @@ class Settings(BaseSettings):
     )
 
     timezone: ZoneInfo = setting("Asia/Kolkata", "The zone of payers' habits, and of times that name none.")
-    secret: SecretStr | None = setting(None, "Keys the hashes of addresses and devices.", min_length=1)
+    secret: SecretStr | None = setting(
+        None,
+        "Keys the hashes of addresses and devices. By default a key is generated.",
+        min_length=1,
+    )
+    secret_file: Path | None = setting(None, "A file that holds `secret`, such as a mounted one.")
     state_dir: Path = setting(".pehra", "Holds each process's identity and the disk cache.")
     kafka: Kafka = Kafka()
     topics: Topics = Topics()
@@ -54,7 +59,7 @@ def load_settings(file: Path | None = None, options: Mapping[str, Any] | None = 
     refuse_misspelt(os.environ, Settings)
     try:
         written = tomllib.loads(file.read_text(encoding="utf-8-sig")) if file else {}
-        return Settings(**_merged(_merged(written, Environment(Settings)()), options or {}))
+        settings = Settings(**_merged(_merged(written, Environment(Settings)()), options or {}))
     except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
         raise PehraError(f"Cannot read the settings file {file}: {error}") from None
     except SettingsError as error:
@@ -64,6 +69,23 @@ def load_settings(file: Path | None = None, options: Mapping[str, Any] | None = 
         ) from None
     except ValidationError as error:
         raise PehraError("Wrong setting: " + "; ".join(map(_complaint, error.errors()))) from None
+    if settings.secret_file and settings.secret:
+        raise PehraError("Wrong setting: give secret or secret_file, not both.")
+    if settings.secret_file:
+        return settings.model_copy(update={"secret": read_secret(settings.secret_file)})
+    return settings
+
+
+def read_secret(file: Path) -> SecretStr:
+    """Without the line break that ends most files, so that it equals the same text in PEHRA_SECRET."""
+    try:
+        text = file.read_text(encoding="utf-8-sig").rstrip("\n")
+    except (OSError, UnicodeDecodeError) as error:
+        why = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise PehraError(f"Cannot read the secret in {file}: {why}.") from None
+    if not text.strip():
+        raise PehraError(f"Cannot read the secret in {file}: it is empty.")
+    return SecretStr(text)
 
 
 def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

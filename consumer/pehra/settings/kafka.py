@@ -24,6 +24,9 @@ class Kafka(Section):
     session_timeout_ms: Duration = setting(
         "10s", "How long a silent process keeps its partitions.", alias="session_timeout"
     )
+    msk_iam_region: str | None = setting(
+        None, "Sign in to Amazon MSK in this region, with the process's AWS credentials.", min_length=1
+    )
     client: dict[str, Annotated[SecretStr, BeforeValidator(str)]] = setting(
         {}, "librdkafka settings, such as security.protocol. An underscore stands for a dot."
     )

@@ -38,6 +38,7 @@ class Stream(StrEnum):
     VERSIONS = "versions"
     CONTROL = "control"
     CHECKPOINTS = "checkpoints"
+    SECRET = "secret"
 
 
 class Send(NamedTuple):

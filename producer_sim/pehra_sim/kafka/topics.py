@@ -6,15 +6,12 @@ from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
-from confluent_kafka.admin import AdminClient
-from confluent_kafka.cimpl import NewTopic
 
 from pehra_sim.errors import SimulatorError
 
 MARK = "pehra-sim"
 """The header on every simulated message. It holds the payment time that the run had reached."""
 TIMEOUT_S = 10.0
-_PARTITIONS = 4
 _TAIL_OFFSETS = 32
 """Transaction markers take offsets too, so the last record may lie some way before the end."""
 
@@ -35,18 +32,6 @@ def explained(doing: str) -> Iterator[None]:
         raise SimulatorError(
             f"Cannot {doing}: {error.args[0].str()}. Check the brokers, and this client's rights."
         ) from None
-
-
-def create_missing(admin: AdminClient, topics: Topics) -> None:
-    """For a real cluster. The embedded one makes each topic when it is first named."""
-    with explained(f"create the topics {', '.join(topics)}"):
-        missing = set(topics) - set(admin.list_topics(timeout=TIMEOUT_S).topics)
-        for name in sorted(missing):
-            try:
-                admin.create_topics([NewTopic(name, _PARTITIONS)], request_timeout=TIMEOUT_S)[name].result()
-            except KafkaException as error:
-                if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                    raise
 
 
 def open_reader(config: ClientConfig, topic: str, **settings: Any) -> Consumer:

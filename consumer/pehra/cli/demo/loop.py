@@ -13,6 +13,7 @@ import numpy as np
 
 from pehra.api.server import serve
 from pehra.cli.demo.story import Story
+from pehra.cli.trial_topics import refuse_unless_trial
 from pehra.compiled import Array
 from pehra.errors import PehraError
 from pehra.kafka.clients import client_config
@@ -112,11 +113,13 @@ def closed_loop(settings: Settings, seed: int, listener: socket, embedded: bool)
     patient = ring.attacks[0].model_copy(update={"stays_days": _STAYS_DAYS})
     scenario = ring.changed(days=_DAYS, payers=_PAYERS, attacks=[patient], move_days=())
     cluster, witness, stop = Cluster(settings, embedded), _Witness(settings), Event()
-    cluster.prepare()
     topics = Topics(*(cluster.name(Stream(role)) for role in Topics._fields))
     try:
+        if not embedded:
+            refuse_unless_trial(cluster)
+        cluster.prepare()
         with ExitStack() as stack:
-            sender = Sender(client_config(settings), topics)  # first, for it refuses real traffic
+            sender = Sender(client_config(settings), topics)
             simulation = Simulation(sender.resumed(scenario), seed)
             reader = stack.enter_context(
                 closing(ScoreReader(client_config(settings), topics.scores, simulation))
