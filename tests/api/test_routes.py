@@ -72,7 +72,7 @@ def test_a_bad_request_gets_a_problem_that_names_the_field_and_writes_nothing(st
         ("score", payment("T1", note="x" * 70_000), 413, "65,536 bytes"),
         ("score", iter([b" " * 40_000] * 50), 413, "65,536 bytes"),
         ("labels", [label("T1"), {"id": "T2"}], 422, "label 2: fraud"),
-        ("labels", b"[" * 60_000, 422, "nested"),
+        ("labels", b'{"x":' + b"[" * 60_000, 422, "nested"),
         ("labels", [label("T1")] * 1001, 413, "1,000 labels"),
         ("labels", None, 405, "/docs"),
         ("other", {}, 404, "/docs"),

@@ -1,5 +1,7 @@
 import json
 import math
+from codecs import BOM_UTF8
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -8,11 +10,12 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from pehra.errors import PehraError
-from pehra.messages.events import FAILED, FRAUD, GOOD
+from pehra.messages.events import FAILED, FRAUD, GOOD, WENT_THROUGH
 from pehra.messages.hashing import Hasher, hash_ids
 from pehra.messages.incoming import Parser
-from pehra.messages.vocabulary import MAX_MESSAGE_BYTES, MAX_NESTING
+from pehra.messages.vocabulary import MAX_MESSAGE_BYTES
 from pehra.settings import Settings
+from tests.support.files import assert_same_payments
 
 TIME_MS = 1_792_442_649_000
 PAYMENT = {
@@ -50,7 +53,8 @@ def test_a_payment_becomes_one_row():
     assert payments.ids == ["T1"]
     assert (payments.rows["id"] == hash_ids(["T1"])).all()
     hashes = (address("a@ok"), address("b@ybl"), address("d1"))
-    assert payments.rows[0].tolist()[1:] == (*hashes, TIME_MS, 1, 4999, 742, 2, 3, False)
+    names = ["payer", "payee", "device", "time_ms", "arrived_ms", "amount_paise", "mcc", "kind", "channel"]
+    assert payments.rows[names][0].tolist() == (*hashes, TIME_MS, 1, 4999, 742, 2, 3)
 
 
 @pytest.mark.parametrize(
@@ -59,7 +63,7 @@ def test_a_payment_becomes_one_row():
         (None, "tombstone", "tombstone"),
         (b"\0\0\0\0\7" + message(), "schema_registry", "schema-registry prefix"),
         (message(note="x" * MAX_MESSAGE_BYTES), "too_large", "65,536 bytes"),
-        (nested(MAX_NESTING + 1), "too_deep", "1,024"),
+        (nested(30_000), "too_deep", "1,000"),
         (b"", "not_json", "not JSON"),
         (b'{"payer": "secret\xff"}', "not_json", "UTF-8"),
         (b"[1]", "wrong_type", "one JSON object"),
@@ -69,7 +73,6 @@ def test_a_payment_becomes_one_row():
         (message(id="x" * 256), "too_long", "id is longer"),
         (message(payer=" NA "), "missing_field", "payer is missing"),
         (message(payee=["secret"]), "wrong_type", "payee must be"),
-        (message(device="secret" * 50), "too_long", "device is longer"),
         (message(amount=-0.001), "out_of_range", "amount is negative"),
         (message(amount=1e308), "out_of_range", "amount is over"),
         (message(amount="secret"), "wrong_type", "amount must be"),
@@ -78,8 +81,11 @@ def test_a_payment_becomes_one_row():
         (message(time="2026-11-31T00:00:00"), "bad_value", "time is not"),
         (message(time="0001-01-01T00:00:00"), "out_of_range", "1970"),
         (message(time=17), "bad_value", "unknown unit"),
-        (message(age="secret"), "wrong_type", "age must be"),
-        (message(city={"secret": 1}), "wrong_type", "city must be"),
+        (message(currency="usd"), "currency", "input.rates.USD"),
+        (message(currency="secret"), "wrong_type", "currency must be"),
+        (message(amount="B6C8"), "wrong_type", "input.decimal_scale"),
+        (message(time="2026-10-19 14:44:09", tz="CST"), "bad_value", "time is in CST"),
+        (message(time="2026-10-19 14:44:09", timezone="secret"), "bad_value", "unknown zone"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -96,10 +102,12 @@ def test_a_bad_message_is_named_and_spares_its_neighbours(value, cause, reason):
 @pytest.mark.parametrize(
     "value",
     [
-        nested(MAX_NESTING),
+        nested(500),
+        BOM_UTF8 + message(),
+        message(currency="inr", timezone="ignored, since the time has its own", op="d"),
         message(payer="  A@OK\t", id=" T1 ", amount="49.99"),
         *(message(device=word) for word in ("", " ", "-", "NA", "null", None)),
-        message(kind="p2pm", channel=7, mcc="54x1", outcome="captured"),
+        message(kind="p2pm", channel=7, mcc="54x1", outcome="pending"),
         message(kind={}, channel=[], mcc=70_000, outcome={}),
         *(
             message(time=time)
@@ -110,6 +118,31 @@ def test_a_bad_message_is_named_and_spares_its_neighbours(value, cause, reason):
 )
 def test_other_spellings_give_the_same_row(value):
     assert row(value) == row(message())
+
+
+@pytest.mark.parametrize("copies", [1, 20])
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("device", "x" * 256),
+        ("device", [1]),
+        ("kind", "p2pm"),
+        ("outcome", "odd"),
+        ("age", "old"),
+        ("city", {}),
+    ],
+)
+def test_a_faulty_optional_field_counts_as_missing_and_is_counted(field, value, copies):
+    parser, counts = Parser(Settings(signals=SIGNALS)), Counter()
+    faulty, rejections = parser.payments([message(**{field: value})] * copies, [0] * copies, counts)
+    clean, _ = parser.payments([message()] * copies, [0] * copies)
+    assert (rejections, counts) == ([], {("faulty_fields", field): copies})
+    assert_same_payments(faulty, clean)
+
+
+def test_a_rejection_has_the_id_where_it_can_be_read():
+    _, rejections = parse(message(id=7, amount=None), message(id=None), b"{")
+    assert [rejection.id for rejection in rejections] == ["7", None, None]
 
 
 @pytest.mark.parametrize("mcc", [5411, 5411.0, " 5411", "5,411", "5.411,00"])
@@ -212,7 +245,8 @@ def test_hashes_never_change_because_stored_state_depends_on_them():
         ({"fraud": 1, "outcome": "blocked"}, [FRAUD]),
         ({"fraud": False, "outcome": "blocked"}, [GOOD]),
         ({"outcome": "declined"}, [FAILED]),
-        ({"outcome": "captured"}, []),
+        ({"outcome": "captured"}, [WENT_THROUGH]),
+        ({"outcome": "pending"}, []),
     ],
 )
 def test_label_verdicts(label, verdicts):
@@ -234,7 +268,10 @@ ANY_JSON = st.recursive(
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner, max_size=2),
     max_leaves=3,
 )
-FIELDS = st.sampled_from([*PAYMENT, "device", "kind", "channel", "mcc", "outcome", "fraud", "age", "city"])
+ENVELOPE = ["currency", "timezone", "source", "op", "after", "before", "schema", "payload", "__deleted"]
+FIELDS = st.sampled_from(
+    [*PAYMENT, "device", "kind", "channel", "mcc", "outcome", "fraud", "age", "city", *ENVELOPE]
+)
 ANY_MESSAGE = st.one_of(
     st.none(),
     st.binary(),
@@ -248,8 +285,12 @@ ANY_MESSAGE = st.one_of(
 @given(st.lists(ANY_MESSAGE, max_size=6))
 def test_every_message_is_either_read_or_rejected(time_format, values):
     parser = Parser(Settings(signals=SIGNALS, input={"time_format": time_format}))
-    payments, rejections = parser.payments(values, [0] * len(values))
-    assert len(payments) + len(rejections) == len(values)
+    payments, rejections = parser.payments(values, [0] * len(values), counts := Counter())
+    assert len(payments) + len(rejections) + counts["skipped", "delete"] == len(values)
+    # Long enough to be read a column at a time, which must change nothing.
+    padded, again = parser.payments([*values, *[message()] * 8], [0] * (len(values) + 8))
+    assert_same_payments(padded.take(np.arange(len(padded) - 8)), payments)
+    assert again == rejections
     assert (payments.rows["amount_paise"] >= 0).all()
     assert payments.rows["payer"].all()
     assert not np.isinf(payments.signals["age"]).any()

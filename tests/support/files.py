@@ -52,6 +52,6 @@ def assert_same_payments(got, expected):
 
 def assert_clean(folder, file):
     clean = read(folder, as_csv(), "clean.csv")
-    assert file.rejects.first() == []
+    assert file.rejects.commonest() == []
     assert_same_payments(file.block(0, len(file)), clean.block(0, len(clean)))
     assert file.fraud.tolist() == [0, 1, 0, 0]

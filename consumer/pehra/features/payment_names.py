@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -20,7 +21,7 @@ _SPARE_BITS = 11  # of a 64-bit hash, which a float cannot hold
 
 def payment_names(settings: Settings) -> dict[str, Name[Payments]]:
     hasher = Hasher(settings.secret)
-    address = values.address_reader(hasher, required=False)
+    address = partial(values.optional_address, hasher)
     names: dict[str, Name[Payments]] = {
         "amount": Name(Type.NUMBER, lambda payments: payments.rows["amount_paise"] / 100),
         "hour": Name(Type.NUMBER, lambda payments: local_hours(payments.rows["time_ms"], settings.timezone)),

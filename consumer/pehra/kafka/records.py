@@ -53,6 +53,8 @@ def dead_letter(cluster: Cluster, record: Message, rejection: Rejection) -> Reco
         "pehra.partition": str(record.partition()),
         "pehra.offset": str(record.offset()),
     }
+    if rejection.id:
+        headers["pehra.id"] = rejection.id
     if len(key or b"") + len(value or b"") > DEAD_LETTER_BYTES - 2**16:
         key, value, headers["pehra.truncated"] = key and key[:1024], value and value[: 2**20], "true"
     return Records(cluster.name(Stream.DEAD_LETTERS), ANY_PARTITION, [key], [value], headers)

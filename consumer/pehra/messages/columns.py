@@ -1,83 +1,109 @@
-"""A whole column at once, when every value has its usual form. That takes half the time.
+"""A whole column at once, when every value has its usual form. That is several times as fast.
 
 Each reader gives just what its twin in `values` or `times` would, or raises one of UNUSUAL. It never judges
 a value: the twin then reads the column, and says what is wrong.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from pehra.compiled import Array
+from pehra.compiled import Array, kernel
+from pehra.messages.blake2b import BLOCK_BYTES
 from pehra.messages.hashing import Hasher
 from pehra.messages.times import END_MS, TimeReader
-from pehra.messages.vocabulary import MAX_RUPEES, MAX_TEXT_LENGTH, MISSING_WORDS, Unreadable
+from pehra.messages.vocabulary import MISSING_WORDS, Unreadable
+from pehra.units import SECOND_MS
 
-UNUSUAL = (TypeError, ValueError, Unreadable)
-ReadColumn = Callable[[list[Any]], Sequence[Any] | Array]
+UNUSUAL = (TypeError, ValueError, OverflowError, Unreadable)
+Column = Sequence[Any]
 
 _ZONED_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,6})?(Z|[+-]\d\d:\d\d)", re.ASCII)
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
-_PLAIN = bytes(range(ord("!"), ord("~") + 1))
 _MISSING = frozenset(word.encode() for word in MISSING_WORDS)
+_LONGEST_MISSING = max(map(len, _MISSING))
+_LINE_END, _FIRST_PLAIN, _LAST_PLAIN = b"\n!~"
 
 
-def identifiers(values: list[Any]) -> list[str]:
-    _plain_texts(values)
+def identifiers(values: Column) -> Column:
+    _plain_lines(values)
     return values
 
 
-def addresses(hasher: Hasher, values: list[Any], *, required: bool) -> Array:
-    present = values if required else [value for value in values if value is not None]
-    texts = _plain_texts(present)
-    hashes = np.maximum(np.fromiter(map(hasher.digest, texts), np.uint64, len(texts)), 1)
+def addresses(hasher: Hasher, values: Column) -> Array:
+    return hasher.lines(*_plain_lines(values))
+
+
+def optional_addresses(hasher: Hasher, values: Column) -> Array:
+    present = list(filter(None, values))
     if len(present) == len(values):
-        return hashes
+        return addresses(hasher, values)
+    _require(set(map(type, values)) <= {str, type(None)})
     column = np.zeros(len(values), np.uint64)
-    column[np.array([value is not None for value in values])] = hashes
+    column[np.fromiter(map(bool, values), bool)] = addresses(hasher, present)
     return column
 
 
-def paise_from_rupees(values: list[Any]) -> Array:
+def numbers(values: Column) -> Array:
     _require(set(map(type, values)) <= {int, float})
-    rupees = np.array(values, np.float64)
-    _require(rupees.min() >= 0 and rupees.max() <= MAX_RUPEES)
-    return (100.0 * rupees).round()
+    column = np.fromiter(values, np.float64, len(values))
+    _require(np.isfinite(column).all())
+    return column
 
 
-def times_ms(reader: TimeReader, values: list[Any]) -> Array:
-    """ISO 8601 times that are all spelt alike, with the same zone."""
-    found = None if reader.pattern else _ZONED_TIME.fullmatch(values[0])
-    if not found:
+def times_ms(reader: TimeReader, values: Column) -> Array:
+    _require(not reader.pattern)
+    if type(values[0]) is str:
+        column = _iso_ms(reader, values)
+    elif type(values[0]) is datetime:
+        seconds = np.fromiter(map(datetime.timestamp, values), np.float64, len(values))
+        _require(set(map(attrgetter("tzinfo"), values)) == {UTC})
+        column = (seconds * SECOND_MS * 1000).round() // 1000  # a datetime is a whole number of microseconds
+    else:
+        column = reader.counts_ms(numbers(values))
+    _require(column.min() >= 0 and column.max() < END_MS)
+    return column
+
+
+def _iso_ms(reader: TimeReader, values: Column) -> Array:
+    """Times that are all spelt alike, with the same zone."""
+    if not (found := _ZONED_TIME.fullmatch(values[0])):
         raise ValueError
     width, zone, data = len(values[0]), found[1].encode(), ("\n".join(values) + "\n").encode()
     _require(data.translate(_DIGITS_TO_ZERO) == data[: width + 1].translate(_DIGITS_TO_ZERO) * len(values))
-    parts = np.frombuffer(data, [("clock", f"S{width - len(zone)}"), ("zone", f"S{len(zone) + 1}")])
-    _require(bool((parts["zone"] == zone + b"\n").all()))
-    clocks_ms = parts["clock"].astype("datetime64[ms]").astype(np.int64)
-    times_ms: Array = clocks_ms + (reader.required(values[0]) - clocks_ms[0])
-    _require(times_ms.min() >= 0 and times_ms.max() < END_MS)
-    return times_ms
+    _require(data.count(zone + b"\n") == len(values))
+    clocks = np.ndarray(len(values), f"S{width - len(zone)}", data, strides=width + 1)
+    clocks_ms = clocks.astype("datetime64[ms]").view(np.int64)
+    column: Array = clocks_ms + (reader.required(values[0]) - clocks_ms[0])
+    return column
 
 
-def words(read: Callable[[Any], int], values: list[Any]) -> list[int]:
-    """For a field that takes few values, each of which is read once."""
-    meanings = {word: read(word) for word in set(values)}
-    _require(all(word is None or type(word) is str for word in meanings))  # True would pass for 1
-    return list(map(meanings.__getitem__, values))
+def _plain_lines(values: Column) -> tuple[bytes, Array]:
+    """The texts as lines in lower case, and where each ends."""
+    data, ends = "\n".join(values).encode().lower(), np.empty(len(values), np.int64)
+    shortest = _find_ends(np.frombuffer(data, np.uint8), ends)
+    _require(shortest > _LONGEST_MISSING or (shortest > 0 and _MISSING.isdisjoint(data.split(b"\n"))))
+    return data, ends
 
 
-def _plain_texts(values: list[Any]) -> list[bytes]:
-    """In lower case."""
-    data = "\n".join(values).encode().lower()
-    texts = data.split(b"\n")
-    _require(len(texts) == len(values) and _MISSING.isdisjoint(texts))
-    _require(len(data.translate(None, _PLAIN)) == len(texts) - 1 and max(map(len, texts)) <= MAX_TEXT_LENGTH)
-    return texts
+@kernel
+def _find_ends(data: Array, ends: Array) -> int:
+    """The shortest line's length. 0 if a line is long or not plain ASCII, or there are too many."""
+    line, start, shortest = 0, 0, BLOCK_BYTES
+    for i in range(len(data) + 1):
+        if i < len(data) and _FIRST_PLAIN <= data[i] <= _LAST_PLAIN:
+            continue
+        if (i < len(data) and data[i] != _LINE_END) or line == len(ends) or i - start > BLOCK_BYTES:
+            return 0
+        ends[line], shortest = i, min(shortest, i - start)
+        line, start = line + 1, i + 1
+    return shortest
 
 
-def _require(usual: bool) -> None:
+def _require(usual: object) -> None:
     if not usual:
         raise ValueError

@@ -36,6 +36,7 @@ PAYMENT = np.dtype(
         ("kind", "u1"),  # 1 + its place in KINDS; 0 when missing
         ("channel", "u1"),  # 1 + its place in CHANNELS; 0 when missing
         ("failed", "?"),  # it failed, or another system stopped it
+        ("went_through", "?"),  # its outcome says so; one that is pending or missing does not
         ("repeat", "?"),  # its id has been seen before, so it brings at most a new outcome
     ]
 )
@@ -49,6 +50,7 @@ LABEL = np.dtype(
     [
         ("id", "<u8", 2),
         ("time_ms", "<i8"),  # 0 when missing
+        ("arrived_ms", "<i8"),  # when it reached Kafka; 0 when unknown
         ("verdict", "u1"),  # any of the above but UNKNOWN
         ("source", f"S{SOURCE_BYTES}"),  # in lower case; empty when missing
     ]

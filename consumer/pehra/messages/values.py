@@ -1,162 +1,130 @@
-"""Readers of one value each, from a JSON message or a file's cell. They raise `Unreadable`."""
+"""Readers of one value each, from a message or a file's cell. They raise `Unreadable`."""
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from pehra.messages.events import FAILED, GOOD, UNKNOWN
+from pehra.messages.events import FAILED, FRAUD, GOOD, SOURCE_BYTES, UNKNOWN, WENT_THROUGH
 from pehra.messages.hashing import Hasher
 from pehra.messages.vocabulary import (
     FAILED_OUTCOMES,
     FALSE_WORDS,
-    MAX_RUPEES,
     MAX_TEXT_LENGTH,
     MISSING_WORDS,
-    OTHER_OUTCOMES,
+    PENDING_OUTCOMES,
+    SUCCESSFUL_OUTCOMES,
     TRUE_WORDS,
     Cause,
+    UnknownWord,
     Unreadable,
     is_missing,
     unexpected,
+    word,
 )
 
-MAX_PAISE = 100.0 * MAX_RUPEES
-NO_ANSWER = -1
-"""What `truth` gives for an empty value."""
+PENDING = 255
+"""An outcome that is valid, and settles nothing."""
 
 _MERCHANT_CODE = re.compile(r"(?:(\d)[,.\s]?(?=\d{3}))?(\d{1,3})(?:[.,]00?)?")
+_FLAGS = {**dict.fromkeys(TRUE_WORDS, 1.0), **dict.fromkeys(FALSE_WORDS, 0.0)}
+_EXACT_FLOATS = 2**53
 
 
 def identifier(value: Any) -> str:
     text = value.strip() if type(value) is str else _digits(value)
     if text.lower() in MISSING_WORDS:
-        raise _bad_length("")
-    if len(text) > MAX_TEXT_LENGTH:
-        raise _bad_length(text)
-    return text
+        raise unexpected(None, "text")
+    return _short(text)
 
 
-def address_reader(hasher: Hasher, *, required: bool) -> Callable[[Any], int]:
-    """A reader that gives `hasher.address`, or 0 for a missing value that is not required."""
-    digest = hasher.digest
+def address(hasher: Hasher, value: Any) -> int:
+    return hasher.address(identifier(value))
 
-    def read(value: Any) -> int:
-        text = value.strip().lower() if type(value) is str else _digits(value)
-        if text in MISSING_WORDS:
-            if required:
-                raise _bad_length("")
-            return 0
-        if len(text) > MAX_TEXT_LENGTH:
-            raise _bad_length(text)
-        return digest(text.encode()) or 1
 
-    return read
+def optional_address(hasher: Hasher, value: Any) -> int:
+    return 0 if is_missing(value) else address(hasher, value)
 
 
 def _digits(value: Any) -> str:
-    if type(value) is int:
-        return str(value)
-    if value is None:
-        return ""
-    raise unexpected(value, "text or a whole number of up to 64 bits")
+    """A whole number may come as 4.0, but past 2**53 a float has lost digits."""
+    if type(value) is int or (type(value) is float and value.is_integer() and abs(value) < _EXACT_FLOATS):
+        return str(int(value))
+    raise unexpected(value, "text or a whole number")
 
 
-def _bad_length(text: str) -> Unreadable:
-    if text:
-        return Unreadable(Cause.TOO_LONG, f"is longer than {MAX_TEXT_LENGTH} characters")
-    return Unreadable(Cause.MISSING_FIELD, "is missing")
+def _short(text: str) -> str:
+    if len(text) > MAX_TEXT_LENGTH:
+        raise Unreadable(Cause.TOO_LONG, f"is longer than {MAX_TEXT_LENGTH} characters")
+    return text
 
 
-def paise_from_rupees(value: Any) -> int:
-    paise = 100.0 * (value if type(value) is float else _float(value))
-    if 0.0 <= paise <= MAX_PAISE:
-        return round(paise)
-    raise _bad_amount(paise)
-
-
-def whole_paise(value: Any) -> int:
-    paise = _float(value)
-    if not 0 <= paise <= MAX_PAISE:
-        raise _bad_amount(paise)
-    if not paise.is_integer():
-        raise Unreadable(Cause.BAD_VALUE, "has a fraction, but input.amount_unit says paise")
-    return int(paise)
-
-
-def _bad_amount(paise: float) -> Unreadable:
-    if math.isnan(paise):
-        return unexpected(None, "a number")
-    return Unreadable(Cause.OUT_OF_RANGE, "is negative" if paise < 0 else f"is over {MAX_RUPEES:,} rupees")
-
-
-def _float(value: Any) -> float:
-    if type(value) is not bool:
+def as_float(value: Any) -> float:
+    if type(value) in (float, int, str):
         try:
             return float(value)
-        except (TypeError, ValueError):
+        except (ValueError, OverflowError):
             pass
     raise unexpected(value, "a number")
 
 
 def number(value: Any) -> float:
     """A numeric signal: NaN when it is missing or infinite, and 1 or 0 for true or false."""
-    if type(value) is float:
-        return value
-    if is_missing(value):
-        return math.nan
-    if (word := _word(value)) in TRUE_WORDS or word in FALSE_WORDS:
-        return float(word in TRUE_WORDS)
-    read = _float(value)
-    return read if math.isfinite(read) else math.nan
+    if type(value) is not float:
+        if is_missing(value):
+            return math.nan
+        value = _FLAGS[flag] if (flag := word(value)) in _FLAGS else as_float(value)
+    return float(value) if math.isfinite(value) else math.nan
 
 
 def category(hasher: Hasher, value: Any) -> float:
     """A categorical signal, as a hash below 2**32. NaN when it is missing."""
     if isinstance(value, list | dict):
         raise unexpected(value, "text, a number, true or false")
+    return math.nan if is_missing(value) else float(hasher.address(_short(word(value))) >> 32)
+
+
+def merchant_code(value: Any) -> int:
+    """Up to four digits, which a spreadsheet may have written as 5,411 or 5411.0. 0 when it is missing."""
+    if found := _MERCHANT_CODE.fullmatch(word(value)):
+        return int((found[1] or "") + found[2])
     if is_missing(value):
-        return math.nan
-    if len(word := _word(value)) > MAX_TEXT_LENGTH:
-        raise _bad_length(word)
-    return float(hasher.address(word.removesuffix(".0") if word[:-2].isdigit() else word) >> 32)
+        return 0
+    raise unexpected(value, "a code of up to four digits")
 
 
-def choice_reader(choices: tuple[str, ...]) -> Callable[[Any], int]:
-    """A reader that gives 1 + a word's place among the choices, and 0 for anything else."""
-    codes = {word: place + 1 for place, word in enumerate(choices)}
+def source(default: str | None, value: Any) -> bytes:
+    """Who gave a label. An object is no name: a change event has one under this very key."""
+    return word(default if is_missing(value) or type(value) is dict else value).encode()[:SOURCE_BYTES]
+
+
+def one_of(field: str, meanings: Mapping[str, int], wanted: str, missing: int = 0) -> Callable[[Any], int]:
+    known = {**dict.fromkeys(MISSING_WORDS, missing), **meanings}
 
     def read(value: Any) -> int:
-        return (codes.get(value) or codes.get(_word(value), 0)) if type(value) is str else 0
+        if (meaning := known.get(word(value))) is None:
+            raise UnknownWord(field, wanted)
+        return meaning
 
     return read
 
 
-def merchant_code(value: Any) -> int:
-    """Up to four digits, which a spreadsheet may have written as 5,411 or 5411.0. 0 for anything else."""
-    if type(value) is str and len(value) == 4 and value.isdecimal():
-        return int(value)
-    found = _MERCHANT_CODE.fullmatch(_word(value))
-    return int((found[1] or "") + found[2]) if found else 0
+def choice(field: str, choices: tuple[str, ...]) -> Callable[[Any], int]:
+    """A reader that gives 1 + a word's place among the choices."""
+    return one_of(field, {name: place for place, name in enumerate(choices, 1)}, " or ".join(choices))
 
 
-def has_failed(value: Any) -> bool:
-    return _word(value) in FAILED_OUTCOMES
-
-
-def outcome_verdict(value: Any) -> int:
-    """FAILED, GOOD for any other outcome that Pehra knows, or UNKNOWN."""
-    return FAILED if has_failed(value) else GOOD if _word(value) in OTHER_OUTCOMES else UNKNOWN
-
-
-def truth(value: Any) -> int:
-    """1, 0 or NO_ANSWER."""
-    if is_missing(value):
-        return NO_ANSWER
-    if (word := _word(value)) in TRUE_WORDS or word in FALSE_WORDS:
-        return int(word in TRUE_WORDS)
-    raise unexpected(value, "true or false (or yes, no, 1, 0)")
-
-
-def _word(value: Any) -> str:
-    return "" if value is None or isinstance(value, list | dict) else str(value).strip().lower()
+outcome = one_of(
+    "outcome",
+    dict.fromkeys(FAILED_OUTCOMES, FAILED)
+    | dict.fromkeys(SUCCESSFUL_OUTCOMES, WENT_THROUGH)
+    | dict.fromkeys(PENDING_OUTCOMES, PENDING),
+    "a word such as success, failed or pending",
+    UNKNOWN,
+)
+verdict = one_of(
+    "fraud",
+    dict.fromkeys(TRUE_WORDS, FRAUD) | dict.fromkeys(FALSE_WORDS, GOOD),
+    "true or false (or fraud, good, yes, no, 1, 0)",
+    UNKNOWN,
+)

@@ -8,7 +8,7 @@ import numpy as np
 from pehra.compiled import Array
 from pehra.errors import PehraError
 from pehra.index import ABSENT
-from pehra.messages.events import FAILED, FRAUD, UNKNOWN
+from pehra.messages.events import FAILED, FRAUD, UNKNOWN, WENT_THROUGH
 from pehra.replay.backtest import delayed_labels, positions_of, timed_labels
 from pehra.replay.files import LabelFile, PaymentFile
 from pehra.replay.words import counted, duration
@@ -35,9 +35,11 @@ class Feed:
         said, positions = self.rows["verdict"][arrived], self.positions[arrived]
         verdicts = np.full(len(self.payments), UNKNOWN, np.uint8)
         verdicts[self.payments.columns.get("failed", [])] = FAILED
-        for kind in (said == FAILED, said != FAILED):
+        is_outcome = (said == FAILED) | (said == WENT_THROUGH)
+        for kind in (is_outcome, ~is_outcome):
             matched = kind & (positions != ABSENT)
             verdicts[positions[matched]] = said[matched]
+        verdicts[verdicts == WENT_THROUGH] = UNKNOWN
         return verdicts
 
     def delay_ms(self, share: float) -> int | None:
@@ -98,7 +100,8 @@ def _from_file(payments: PaymentFile, labels: LabelFile, delay_ms: int | None) -
         about += f"comes {after}."
     if labels.dates_only:
         about += " A label with only a date comes at the end of that day."
-    rows = timed_labels(labels.rows, payments, used_ms)
+    about = " ".join([about, *labels.notes])
+    rows = timed_labels(labels.matched_to(payments.ids).rows, payments, used_ms)
     assumed = delay_ms is None and 2 * untimed > len(rows)
     return Feed(payments, rows, positions_of(rows["id"], payments), about, assumed)
 

@@ -51,7 +51,7 @@ def _obstacle(path: Path) -> str | None:
 
 def write_rejects(source: Path, rejects: Rejects, path: Path) -> Rejected:
     rejects.write(path)
-    return Rejected(source.name, len(rejects), rejects.first(), str(path))
+    return Rejected(source.name, len(rejects), rejects.commonest(), str(path))
 
 
 def write_scores(run: Run, truth: GroundTruth, path: Path) -> None:

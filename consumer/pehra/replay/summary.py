@@ -41,12 +41,10 @@ def summary(findings: Findings) -> Iterator[RenderableType]:
 
 
 def rejected_rows(rejected: Rejected) -> Text:
-    """The lines quote no cell, so they can hold no control character."""
-    more = ["..."] * (rejected.rows > len(rejected.first))
     return Text.assemble(
         (f"REJECTED: {counted(rejected.rows, 'row')} of {rejected.file} could not be read.", "bold red"),
         f" No figure includes them. See {rejected.written_to}.",
-        *(f"\n  {line}" for line in rejected.first + more),
+        *(f"\n  {line}" for line in rejected.first),
     )
 
 

@@ -49,7 +49,7 @@ class RouteLabels(Stage[Incoming | Position]):
         outcome = Outcome()
         for message in messages:
             if isinstance(message, Incoming):
-                labels, outcome.rejections = self._parser.labels(message.values)
+                labels, outcome.rejections = self._parser.labels(message.values, message.arrived_ms)
                 outcome.sends += self._deal(labels)
             else:
                 mark = LabelProgress(

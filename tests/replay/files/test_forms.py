@@ -31,6 +31,12 @@ FORMS = {
     "tabs": as_csv(delimiter="\t"),
     "pipes and CR": as_csv(delimiter="|", lineterminator="\r"),
     "doubled CR under a title": "Title\r\r\n" + as_csv(lineterminator="\r\r\n"),
+    "Excel's Unicode Text": as_csv(delimiter="\t", lineterminator="\r\n").encode("utf-16"),
+    "UTF-16, big end first": ("\ufeff" + as_csv()).encode("utf-16-be"),
+    "a quote within a cell": as_csv([[*row, "tv 32'"] for row in ROWS], [*HEADER, "note"]).replace("'", '"'),
+    "unused columns twice": as_csv(
+        [[*row, *"abcd"] for row in ROWS], [*HEADER, "note", "note", "date", "date"]
+    ),
     "byte-order mark": "\ufeff" + as_csv(),
     "unnamed index": as_csv([[n, *row] for n, row in enumerate(ROWS)], ["", *HEADER]),
     "quoted commas and lines": as_csv(
@@ -200,14 +206,15 @@ def test_their_score_never_costs_a_row(tmp_path):
     [
         ("p.csv", "", "is empty"),
         ("p.csv", as_csv([]), "no payments"),
-        ("p.csv", as_csv().encode("utf-16"), "CSV UTF-8"),
-        ("p.csv", as_csv() + '005,"open\n', "quotes"),
-        ("p.csv", as_csv(header=[*HEADER[:-1], "payer"]), "2 columns named 'payer'"),
+        ("p.csv", b"PK\3\4\0\0", "CSV UTF-8"),
+        ("p.csv", as_csv(header=[*HEADER[:-1], "payer"]), "2 columns that could be payer"),
         ("p.csv", as_csv(header=["\x1b[2J", "a", *HEADER[2:]]), r"'\\x1b\[2J', 'a'"),
         ("p.csv", as_csv(changed("amount", ["1.200", "5", "12.500", "7"])), "decimals or thousands"),
         ("p.csv.gz", gzip.compress(as_csv().encode())[:-30], "Cannot read"),
         ("p.csv", as_csv(times_as("%I:%M %p")), "--column date=HEADER"),
-        ("p.jsonl", "[\n]", "one whole object on each line"),
+        ("p.json", "[\n]", "is empty"),
+        ("p.json", '[{"id": 1},\n{"id": 2}', "truncated"),
+        ("p.jsonl", "1\n2\n", "does not begin with JSON objects"),
         ("p.parquet", as_csv(), "Cannot read"),
         ("p.xlsx", as_csv(), "Cannot read"),
     ],

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from pehra.errors import PehraError
-from pehra.messages.events import FAILED, FRAUD, GOOD
+from pehra.messages.events import FAILED, FRAUD, GOOD, WENT_THROUGH
 from pehra.messages.hashing import hash_ids
 from pehra.replay.files import labels_from_frame, read_labels
 from pehra.settings import Settings
@@ -16,10 +16,10 @@ def read(folder, text, all_fraud=False, **settings):
 def test_labels_are_sorted_and_those_with_no_time_come_first(tmp_path):
     rows = ["c;yes;21/10/2026 09:00;", "a;0;;", "b;;20/10/2026 09:00;declined", "d;;;success", "e;;;"]
     file = read(tmp_path, "\n".join(["ID;Fraud;Time;Outcome", *rows]))
-    assert (file.rows["id"] == hash_ids("abc")).all()
-    assert file.rows["verdict"].tolist() == [GOOD, FAILED, FRAUD]
-    assert file.rows["time_ms"].tolist() == [0, 1_792_467_000_000, 1_792_553_400_000]
-    assert [line[:24] for line in file.rejects.first()] == ["line 6: fraud is missing"]
+    assert (file.rows["id"] == hash_ids("dabc")).all()
+    assert file.rows["verdict"].tolist() == [WENT_THROUGH, GOOD, FAILED, FRAUD]
+    assert file.rows["time_ms"].tolist() == [0, 0, 1_792_467_000_000, 1_792_553_400_000]
+    assert [line[:24] for line in file.rejects.commonest()] == ["line 6: fraud is missing"]
 
 
 def test_a_label_needs_only_an_id_and_an_answer(tmp_path):

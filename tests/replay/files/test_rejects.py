@@ -19,7 +19,7 @@ def rows_of(path):
         ("time", "31/11/2026 10:00", "time is not"),
         ("time", "2026-11-31T10:00:00+05:30", "time is not"),
         ("time", "2026-10-05 13:00 AM", "time is not"),
-        ("time", "2026-10-05 10:00:00 EST", "time is not"),
+        ("time", "2026-10-05 10:00:00 CST", "time is in CST"),
         ("time", "1.79244E+12", "time was rounded"),
         ("id", "1.23457E+11", "id was rounded"),
         ("id", "", "id is missing"),
@@ -28,15 +28,14 @@ def rows_of(path):
         ("payer", "jos\ufffd@ybl", "payer is not UTF-8"),
         ("amount", "-₹1,000.00", "amount is negative"),
         ("amount", "12,50", "amount must be a number"),
-        ("amount", "$5", "amount must be a number"),
+        ("amount", "$5", "currency is USD"),
         ("fraud", "maybe", "fraud must be true or false"),
     ],
 )
 def test_a_bad_cell_costs_only_its_row(tmp_path, name, cell, reason):
     file = read(tmp_path, as_csv([ROWS[0], changed(name, lambda _: cell)[1], *ROWS[2:]]))
     assert file.ids.to_list() == ["001", "003", "004"]
-    [shown] = file.rejects.first()
-    assert shown.startswith(f"line 3: {reason}")
+    assert file.rejects.commonest()[0].startswith(f"line 3: {reason}")
 
 
 @pytest.mark.parametrize("amount", ["1,200", "1,23,456.00"])
@@ -48,7 +47,7 @@ def test_an_unquoted_comma_never_shifts_a_row(tmp_path, amount, line_end, more_h
     rows = [f"2026-10-02,a,b,{cell}{more_cells}" for cell in ("5", amount, '"2,500"')]
     file = read(tmp_path, line_end.join([f"time,payer,payee,amount{more_headers}", "", *rows]))
     assert file.amount_paise.tolist() == [500, 250_000]
-    [shown] = file.rejects.first()
+    [shown] = file.rejects.commonest()
     assert "line 4: the row has more cells" in shown
 
 
@@ -56,7 +55,7 @@ def test_rows_that_all_end_in_a_separator_are_read_among_empty_rows_and_tall_one
     rows = ['2026-10-02,a,b,1,"x,\ny",', ",,,,", "2026-10-02,a,b,2,,", "2026-10-02,a,b,3,500,,"]
     file = read(tmp_path, "\n".join(["time,payer,payee,amount,note", *rows]))
     assert file.amount_paise.tolist() == [100, 200]
-    [shown] = file.rejects.first()
+    [shown] = file.rejects.commonest()
     assert "line 6: the row has more cells" in shown
 
 
@@ -77,14 +76,14 @@ def test_two_stray_quotes_never_swallow_rows_in_silence(tmp_path, between, gap):
     rows = (f"2026-10-02,a,b,{n},{note}" for n, note in enumerate(notes))
     file = read(tmp_path, "time,payer,payee,amount,note\n" + gap.join(rows))
     assert file.amount_paise.tolist() == [0, 100 * (len(notes) - 1)]
-    [shown] = file.rejects.first()
-    assert "a cell holds what look like further rows" in shown
+    [shown] = file.rejects.commonest()
+    assert "a cell that holds what look like further rows" in shown
 
 
 @pytest.mark.parametrize("chunk_cells", [8, 10_000])
 def test_rejects_are_written_with_their_line_and_original_cells(tmp_path, monkeypatch, chunk_cells):
     monkeypatch.setattr(table, "_CHUNK_CELLS", chunk_cells)
-    bad = ["=1+1", "2026-10-05", "a", "b", " lots", "", "", "x"]
+    bad = ["=1+1", "2026-10-05", "a", "b", "lots ", "", "", "x"]
     rows = [[*ROWS[0], "two\nlines"], [], bad, [*ROWS[1], ""], bad]
     file = read(tmp_path, "Title\n" + as_csv(rows, [*HEADER, "reason"]))
     file.rejects.write(tmp_path / "rejects.csv")
@@ -92,7 +91,7 @@ def test_rejects_are_written_with_their_line_and_original_cells(tmp_path, monkey
     assert header == ["line", "cause", "reason", *HEADER, "reason (column 8)", "surplus"]
     assert first == ["6", "wrong_type", "amount must be a number", "'=1+1", *bad[1:], ""]
     assert second[0] == "8"
-    assert file.rejects.counts() == {"amount must be a number": 2}
+    assert file.rejects.commonest() == ["2 rows, from line 6: amount must be a number"]
 
 
 def test_written_text_is_never_a_formula(tmp_path):

@@ -72,7 +72,7 @@ def test_varied_payments_are_read_and_rejected_alike(tmp_path, name, seed):
     assert 100 < len(live) < 400
     assert_same_payments(file.block(0, len(file)), live)
     first_line = 1 if name == "p.jsonl" else 2
-    expected = [(index + first_line, cause, reason) for index, cause, reason in rejections]
+    expected = [(index + first_line, cause, reason) for index, cause, reason, _ in rejections]
     assert file.rejects.frame.select("line", "cause", "reason").rows() == expected
 
 

@@ -1,24 +1,36 @@
-"""CSV and its kin: find the separator and the header, then let polars read the rest."""
+"""CSV and its kin."""
 
 import csv
-from collections.abc import Collection, Iterator
-from functools import cached_property, partial
-from itertools import islice
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+from io import StringIO
+from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 import polars as pl
 
 from pehra.errors import PehraError
-from pehra.messages.vocabulary import Cause
-from pehra.replay.files.table import CAUSE, LINE, REASON, Table, chunk_rows, header_fit, keyed, open_bytes
+from pehra.messages.batch import Fault, Field, Keys
+from pehra.messages.vocabulary import Cause, Unreadable
+from pehra.replay.files.table import (
+    HEADER_SEARCH_ROWS,
+    FrameCells,
+    Table,
+    check_width,
+    chunk_rows,
+    header_fit,
+)
+from pehra.replay.files.text import MAX_LINE, blocks, open_text, rest_of_line
 
-HEADER_SEARCH_ROWS = 50
-_HEAD_BYTES = 128 * 1024 - 2  # under the csv module's limit for one cell
 _SEPARATORS = ",;\t|"
-_SURPLUS = "surplus"
-_TOO_WIDE = "the row has more cells than the header; put quotes right around a cell that holds the separator"
-_SWALLOWS = 'a cell holds what look like further rows; remove the stray " that opens it'
+_UNQUOTED = "\0"
+"""What separates cells once their quotes are gone. No text holds it."""
+_ROW = Field("the row", (), str)
+_TOO_WIDE = "has more cells than the header; put quotes right around a cell that holds the separator"
+_SWALLOWS = 'has a cell that holds what look like further rows; remove the stray " that opens it'
+
+csv.field_size_limit(MAX_LINE)
 
 
 class _Header(NamedTuple):
@@ -28,86 +40,82 @@ class _Header(NamedTuple):
 
 
 def open_delimited(path: Path, wanted: Collection[str]) -> Table:
-    with open_bytes(path) as file:
-        head = file.read(_HEAD_BYTES).decode("utf-8-sig", errors="replace")
-    if "\0" in head:
-        raise PehraError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8", or name it .xlsx or .parquet.')
-    if not head.strip():
-        raise PehraError(f"{path} is empty.")
-    line_end = "\n" if "\n" in head else "\r"
-    lines = [line.replace("\r", "") for line in head.split(line_end)]
-    candidates = (row for separator in _SEPARATORS for row in _top_rows(lines, separator))
-    header = max(candidates, key=lambda row: header_fit(row.cells, wanted))
-    columns, spaced = keyed(header.cells) | {_SURPLUS: _SURPLUS}, f'{header.separator} "' in head
-    return Table(header.cells, _Body(path, header, line_end, spaced).chunks, columns)
+    with open_text(path) as text:
+        head = list(islice(iter(partial(rest_of_line, text), ""), 2 * HEADER_SEARCH_ROWS))
+    if any("\0" in line for line in head):
+        raise PehraError(f'{path} is not text. Save it as "CSV UTF-8", or name it .xlsx or .parquet.')
+    candidates = (row for separator in _SEPARATORS for row in _top_rows(head, separator))
+    header = max(candidates, key=lambda row: header_fit(row.cells, wanted), default=_Header([], ",", 0))
+    check_width(path, len(header.cells))
+    return Table([(cell,) for cell in header.cells if cell], partial(_chunks, path, header))
 
 
 def _top_rows(lines: list[str], separator: str) -> Iterator[_Header]:
-    rows = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     for cells in islice(rows, HEADER_SEARCH_ROWS):
         yield _Header([cell.strip() for cell in cells], separator, rows.line_num)
 
 
-class _Body:
-    """The lines below the header. They may be gone through more than once."""
-
-    def __init__(self, path: Path, header: _Header, line_end: str, spaced: bool) -> None:
-        self._header, self._line_end, self._spaced = header, line_end, spaced
-        self._scan = partial(
-            pl.scan_csv,
-            path,
-            has_header=False,
-            eol_char=line_end,
-            skip_lines=header.last_line,
-            missing_columns="insert",
-            extra_columns="ignore",
-            truncate_ragged_lines=True,
-            raise_if_empty=False,
-            encoding="utf8-lossy",
-            glob=False,
-        )
-
-    def chunks(self, needed: Collection[str]) -> Iterator[pl.DataFrame]:
-        header, keys = self._header, [*keyed(self._header.cells), _SURPLUS]
-        rows = self._scan(separator=header.separator, schema=dict.fromkeys(keys, pl.String))
-        if self._spaced:  # polars takes a quote after a space for text
-            rows = rows.with_columns(pl.all().str.replace(r'^ +"(.*)"\s*$', "$1"))
-        cause = pl.when(pl.col(REASON).is_not_null()).then(pl.lit(Cause.BAD_VALUE.value))
-        passed, separators_before = 0, self._separators_before
-        for chunk in rows.collect_batches(chunk_size=chunk_rows(len(keys))):
-            [heights] = chunk.select(1 + _count(self._line_end, keys))
-            places = passed + heights.cum_sum() - heights
-            in_row = separators_before.gather(places + heights) - separators_before.gather(places)
-            widths = 1 + pl.lit(in_row) - _count(header.separator, keys)
-            reason = pl.when(_too_wide(widths, header)).then(pl.lit(_TOO_WIDE))
-            swallows = pl.when(_holds_rows(pl.col(keys), header)).then(pl.lit(_SWALLOWS)).otherwise(reason)
-            lines = (header.last_line + 1 + places).alias(LINE)
-            chunk = chunk.with_columns(lines, (swallows if (heights > 1).any() else reason).alias(REASON))
-            yield chunk.with_columns(cause.alias(CAUSE))
-            passed += int(heights.sum())
-
-    @cached_property
-    def _separators_before(self) -> pl.Series:
-        """Before each line. polars reads an empty last cell as it does none, so only lines show a width."""
-        unsplit = self._scan(separator="\0", quote_char=None, schema={"text": pl.String})
-        [separators] = unsplit.select(_count(self._header.separator, ["text"])).collect(engine="streaming")
-        return separators.extend_constant(0, 1).shift(fill_value=0).cum_sum()
+def _chunks(path: Path, header: _Header, _: Sequence[Keys]) -> Iterator[FrameCells]:
+    with open_text(path) as text:
+        passed = sum(1 for _ in islice(text, header.last_line))
+        for block in blocks(text):
+            rows, separator = _rows(block, text, header.separator)
+            rows = rows.with_columns(line=passed + 1 + pl.col("height").cum_sum() - pl.col("height"))
+            passed += int(rows["height"].sum())
+            for some in rows.filter(pl.col("text") != "").iter_slices(chunk_rows(len(header.cells))):
+                yield _split(some, separator, header)
 
 
-def _count(character: str, keys: list[str]) -> pl.Expr:
-    return pl.sum_horizontal(pl.col(keys).str.count_matches(character, literal=True)).cast(pl.Int64)
+def _rows(block: str, text: TextIO, separator: str) -> tuple[pl.DataFrame, str]:
+    """Each row's text without quotes and its height in lines, and what then separates its cells."""
+    if '"' not in block:
+        lines = pl.Series([block.removesuffix("\n")]).str.split("\n")[0]
+        return pl.DataFrame({"text": lines, "height": 1}), separator
+    own = StringIO(block.replace(_UNQUOTED, "\ufffd")).readlines()
+    # The block's last row may run on, within quotes.
+    reader = csv.reader(
+        chain(own, iter(partial(rest_of_line, text), "")), delimiter=separator, skipinitialspace=True
+    )
+    rows, ends = [], [0]
+    for cells in reader:
+        rows.append(_UNQUOTED.join(cells))
+        ends.append(reader.line_num)
+        if reader.line_num >= len(own):
+            break
+    return pl.DataFrame({"text": rows, "height": pl.Series(ends).diff().slice(1)}), _UNQUOTED
 
 
-def _too_wide(widths: pl.Expr, header: _Header) -> pl.Expr:
+def _split(rows: pl.DataFrame, separator: str, header: _Header) -> FrameCells:
+    text, width = rows["text"], len(header.cells)
+    frame = text.str.splitn(separator, width + 1).struct.unnest()
+    frame = frame.with_columns(pl.when(pl.all() != "").then(pl.all()))
+    faulty = {_TOO_WIDE: _too_wide(text, separator, width, frame.to_series(width))}
+    if (rows["height"] > 1).any():
+        faulty[_SWALLOWS] = frame.select(_holds_rows(pl.all(), header)).to_series()
+    faults = {
+        index: Fault(_ROW, Unreadable(Cause.BAD_VALUE, complaint))
+        for complaint, marked in faulty.items()
+        for index in marked.arg_true()
+    }
+    frame = frame.with_columns(pl.last().str.replace_all(separator, header.separator, literal=True))
+    return FrameCells([*header.cells, "surplus"], frame, rows["line"], faults)
+
+
+def _too_wide(text: pl.Series, separator: str, width: int, surplus: pl.Series) -> pl.Series:
     """Empty cells past the header count too, unless most rows have them: some exports end each row so."""
-    filled = pl.any_horizontal(pl.col(list(keyed(header.cells))).is_not_null())
-    usual = widths.filter(filled & (widths >= len(header.cells))).quantile(0.25, "lower")
-    return (pl.col(_SURPLUS).str.strip_chars() != "") | (widths > usual)
+    widths = text.str.count_matches(separator, literal=True) + 1
+    if not (wide := widths > width).any():
+        return wide
+    usual = widths.filter((text.str.strip_chars(separator + " ") != "") & (widths >= width)).quantile(
+        0.25, "lower"
+    )
+    return (surplus.str.strip_chars(separator + " ") != "") | (widths > (usual or width))
 
 
 def _holds_rows(cells: pl.Expr, header: _Header) -> pl.Expr:
     """Two stray quotes make one cell of all that lies between them: a row's separators for each line."""
-    breaks = cells.str.count_matches(r"[\r\n]+").cast(pl.Int64)
+    breaks = cells.str.count_matches(r"\n+").cast(pl.Int64)
     wanted = (breaks - 1).clip(1) * (len(header.cells) - 1)
     return pl.any_horizontal(
         (breaks > 0) & (cells.str.count_matches(header.separator, literal=True) >= wanted)

@@ -1,83 +1,91 @@
-"""Open a file by the ending of its name. Parquet, workbooks and frames in memory are read here."""
+"""Open a file by the ending of its name, or a folder of parts. A new kind of file is one more opener here."""
 
-import os
+import csv
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from zipfile import BadZipFile
 
 import fastexcel
+import msgspec
 import polars as pl
 from polars.exceptions import PanicException, PolarsError
 
 from pehra.errors import PehraError
-from pehra.replay.files.delimited import HEADER_SEARCH_ROWS, open_delimited
-from pehra.replay.files.jsonlines import open_json_lines
-from pehra.replay.files.table import LINE, Table, chunk_rows, header_fit, keyed
-from pehra.settings import Settings
-from pehra.settings.input import Input
+from pehra.messages.batch import Keys
+from pehra.replay.files.delimited import open_delimited
+from pehra.replay.files.json_text import open_json
+from pehra.replay.files.parquet import open_parquet
+from pehra.replay.files.table import Cells, FrameCells, Table
+from pehra.replay.files.workbook import open_workbook
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-_NOT_TEXT = (pl.Binary, pl.Duration)
-_UNREADABLE = (OSError, EOFError, zlib.error, PolarsError, PanicException, fastexcel.FastExcelError)
-
-# In Parquet, pandas names a zone "+05:30", which polars refuses. The times themselves are in UTC.
-os.environ["POLARS_IGNORE_TIMEZONE_PARSE_ERROR"] = "1"
+_OPENERS: dict[str, Callable[[Path, Collection[str]], Table]] = {
+    **dict.fromkeys((".parquet", ".pq"), open_parquet),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), open_workbook),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), open_json),
+}
+_UNREADABLE = (
+    *(OSError, EOFError, zlib.error, BadZipFile, csv.Error, msgspec.DecodeError, RecursionError),
+    *(PolarsError, PanicException, fastexcel.FastExcelError),
+)
 
 
 @contextmanager
 def opened(path: Path, wanted: Collection[str]) -> Iterator[Table]:
     """The file as a table whose header is the row with most of the wanted names."""
-    ending = Path(path.name.lower().removesuffix(".gz")).suffix
-    advice = "Check that it is whole, and that its name ends as its format does."
     try:
-        if not path.is_file():
+        if not (path.is_file() or path.is_dir()):
             raise PehraError(f"Cannot read {path}: {'it is not a' if path.exists() else 'no such'} file.")
-        if ending in (".parquet", ".pq"):
-            yield frame_table(pl.scan_parquet(path, glob=False))
-        elif ending in _WORKBOOKS:
-            yield _open_workbook(path, wanted)
-        elif ending in (".jsonl", ".ndjson", ".json"):
-            yield open_json_lines(path)
-        else:
-            advice += ' A cell that holds a " must be in quotes, with that " doubled.'
-            yield open_delimited(path, wanted)
+        table = _open_folder(path, wanted) if path.is_dir() else _open_file(path, wanted)
+        if not table.headers:
+            raise PehraError(f"{path} is empty.")
+        yield table
     except _UNREADABLE as error:
         cause = str(error).strip().partition("\n")[0][:200]
-        raise PehraError(f"Cannot read {path}: {cause!r}. {advice}") from None
+        raise PehraError(
+            f"Cannot read {path}: {cause!r}. Check that it is whole, and its name ends as its format does."
+        ) from None
 
 
-def frame_table(frame: pl.LazyFrame, headers: list[str] | None = None, first_line: int = 1) -> Table:
-    """A frame's columns as text, with nested ones under their dotted paths."""
-    while structs := [name for name, kind in frame.collect_schema().items() if kind == pl.Struct]:
-        frame = frame.unnest(structs, separator=".")
-    frame = frame.with_columns(pl.selectors.datetime(time_zone="*").dt.convert_time_zone("UTC"))
-    schema = frame.collect_schema()
-    names = [name for name, kind in schema.items() if not kind.is_nested() and kind not in _NOT_TEXT]
-    cells = frame.select(
-        pl.selectors.by_name(name).cast(pl.String).alias(key) for key, name in keyed(names).items()
-    )
-    rows = cells.with_row_index(LINE, first_line)
-    shown = headers or names
-    return Table(shown, lambda _: rows.collect_batches(chunk_size=chunk_rows(len(names))), keyed(shown))
+def _open_file(path: Path, wanted: Collection[str]) -> Table:
+    return _OPENERS.get(Path(path.name.lower().removesuffix(".gz")).suffix, open_delimited)(path, wanted)
 
 
-def as_from_frame(settings: Settings) -> Settings:
-    """A frame in memory has Pehra's own names and units, whatever the user's files have."""
-    return settings.model_copy(update={"input": Input(amount_unit="paise", time_format="epoch_ms")})
+def _open_folder(folder: Path, wanted: Collection[str]) -> Table:
+    """As Spark and Hive write one: names that start with _ or . hold no data, and a=b gives a column."""
+    paths = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
+    data = (path for path in paths if not any(name.startswith(("_", ".")) for name in path.parts))
+    parts = {path: table for path in data if (table := _open_file(folder / path, wanted)).headers}
+    for path, table in parts.items():
+        first_path, first = next(iter(parts.items()))
+        if table.has_header_row and not set(table.headers) & set(first.headers):
+            raise PehraError(
+                f"In {folder}, {path} shares no column with {first_path}. Keep only the parts there."
+            )
+
+    def chunks(needed: Sequence[Keys]) -> Iterator[Cells]:
+        passed = 0
+        for path, table in parts.items():
+            start = passed
+            for cells in table.chunks(needed):
+                cells.lines += start  # they count on through the parts
+                passed = cells.lines[-1]
+                yield _with_constants(cells, _partition(path))
+
+    headers = [header for table in parts.values() for header in table.headers]
+    headers += [(name,) for path, table in parts.items() if table.has_header_row for name in _partition(path)]
+    return Table(list(dict.fromkeys(headers)), chunks, all(table.has_header_row for table in parts.values()))
 
 
-def _open_workbook(path: Path, wanted: Collection[str]) -> Table:
-    book = fastexcel.read_excel(path)
-    sheets = [
-        book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
-        for name in book.sheet_names
-    ]
-    tops = [(sheet, place) for sheet in sheets for place in range(min(sheet.height, HEADER_SEARCH_ROWS))]
-    if not tops:
-        raise PehraError(f"{path} is empty.")
-    sheet, place = max(tops, key=lambda top: header_fit(top[0].row(top[1]), wanted))
-    header = sheet.row(place)
-    if any(other.row(row) == header for other, row in tops if other is not sheet):
-        raise PehraError(f"Several sheets of {path} have the same header. Keep one sheet, or join them.")
-    return frame_table(sheet.slice(place + 1).lazy(), [(cell or "").strip() for cell in header], place + 2)
+def _partition(path: Path) -> dict[str, str]:
+    return dict(name.split("=", 1) for name in path.parent.parts if "=" in name)
+
+
+def _with_constants(cells: Cells, constants: dict[str, str]) -> Cells:
+    if isinstance(cells, FrameCells):
+        cells.headers = [*cells.headers, *constants]
+        cells.frame = cells.frame.with_columns(
+            pl.lit(text).alias(f"\0{name}") for name, text in constants.items()
+        )
+    return cells

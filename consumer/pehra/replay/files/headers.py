@@ -1,41 +1,74 @@
 """Which of a file's columns holds each field."""
 
+import re
 from collections.abc import Collection, Mapping
 
 from pehra.errors import PehraError
-from pehra.replay.files.table import keyed, plain
+from pehra.messages.batch import Keys
+from pehra.messages.currencies import currency_in
+from pehra.messages.zones import zone_in
+from pehra.replay.files.table import Table, plain
+
+LOOSE_ZONE = "zone"
+"""A column of this name may hold time zones, or sales regions."""
 
 _SHOWN_HEADERS = 60
+_UNMAPPED = {"currency": r"[^.]*(currency|ccy)(code)?|curr?", "timezone": f"utcoffset|{LOOSE_ZONE}"}
+"""Headers that must not be overlooked, since the figures would be wrong without a word."""
+_DISPENSABLE = ("date", "score")
 
 
 def find_columns(
-    file: str, headers: list[str], sources: Mapping[str, str], required: Collection[str], how_to_map: str
-) -> dict[str, str]:
-    """The key of each field's column. `how_to_map` is what to type, with {} for the field."""
+    file: str, table: Table, sources: Mapping[str, Keys], mapped: Collection[str]
+) -> dict[str, Keys]:
+    """The path of each field that the file has. `sources` are the names to look for, the best first."""
     found = {}
-    for name, source in sources.items():
-        alike = {key: header for key, header in keyed(headers).items() if plain(header) == plain(source)}
-        keys = [key for key, header in alike.items() if header == source] or list(alike)
-        if len(keys) > 1:
-            raise PehraError(f"{file} has {len(keys)} columns named {source!r}. Rename all but one.")
-        if keys:
-            found[name] = keys[0]
-    if missing := {
-        name: source for name, source in sources.items() if name in required and name not in found
-    }:
-        raise lacking(file, headers, missing, how_to_map)
+    for name, its_sources in sources.items():
+        paths = next(filter(None, (_matches(table, source) for source in its_sources)), [])
+        if not paths and name not in mapped:
+            paths = [path for path in table.headers if _resembles(".".join(path), name)]
+        if len(paths) == 1:
+            found[name] = paths[0]
+        elif paths and (name in mapped or name not in _DISPENSABLE):
+            raise PehraError(
+                f"{file} has {len(paths)} columns that could be {name}: {_listed(paths)}. "
+                "Rename all but one, or map the field to one of them."
+            )
     return found
 
 
-def lacking(file: str, headers: list[str], missing: Mapping[str, str], how_to_map: str) -> PehraError:
-    lacks = ", ".join(name if source == name else f"{name} ({source!r})" for name, source in missing.items())
+def lacking(file: str, table: Table, missing: Mapping[str, Keys], how_to_map: str) -> PehraError:
+    """`how_to_map` is what to type, with {} for the field."""
+    lacks = ", ".join(
+        name if name in sources else f"{name} ({sources[0]!r})" for name, sources in missing.items()
+    )
+    fields = [name for name in missing if " " not in name]  # and not a column that a condition names
     return PehraError(
-        f"{file} has no column for {lacks}. Its headers are: {_listed(headers)}. "
-        f"Name yours with {' '.join(map(how_to_map.format, missing))}"
+        f"{file} has no column for {lacks}. Its headers are: {_listed(table.headers)}. "
+        + f"Name yours with {' '.join(map(how_to_map.format, fields))}" * bool(fields)
     )
 
 
-def _listed(headers: list[str]) -> str:
+def _matches(table: Table, source: str) -> list[Keys]:
+    """By the very name, or else by a like one, or else as a path into JSON that a column holds as text."""
+    alike = [path for path in table.headers if plain(".".join(path)) == plain(source)]
+    if alike or not table.has_header_row or "." not in source:
+        return [path for path in alike if ".".join(path) == source] or alike
+    column, _, key = source.rpartition(".")
+    return [(*path, key) for path in _matches(table, column)]
+
+
+def _resembles(header: str, name: str) -> bool:
+    """Such as "Txn Currency", "Time (UTC)" or "amount_usd"."""
+    if name in _UNMAPPED:
+        return bool(re.fullmatch(_UNMAPPED[name], plain(header)))
+    note = re.fullmatch(
+        rf"(?i){name}[ _]*(\(.+\)|[ _][a-z]{{3,4}})" if name in ("time", "date", "amount") else "", header
+    )
+    return bool(note and (currency_in if name == "amount" else zone_in)(header))
+
+
+def _listed(headers: list[Keys]) -> str:
     """Quoted, so that a control character in a header cannot reach the terminal."""
     more = f" and {len(headers) - _SHOWN_HEADERS} more" if len(headers) > _SHOWN_HEADERS else ""
-    return ", ".join(repr(header[:80]) for header in headers[:_SHOWN_HEADERS]) + more
+    return ", ".join(repr(".".join(header)[:80]) for header in headers[:_SHOWN_HEADERS]) + more

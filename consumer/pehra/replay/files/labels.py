@@ -1,7 +1,8 @@
 """A file of labels, in order of time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -9,88 +10,113 @@ import polars as pl
 from pehra.compiled import Array
 from pehra.errors import PehraError
 from pehra.features.local_time import local_ms
-from pehra.messages.events import LABEL, UNKNOWN
-from pehra.messages.fields import label_fields
+from pehra.messages.events import LABEL
+from pehra.messages.fields import LabelReader
 from pehra.messages.hashing import hash_ids
-from pehra.messages.incoming import SAYS_NOTHING, label_rows
-from pehra.messages.times import TimeReader
-from pehra.messages.values import NO_ANSWER
-from pehra.replay.files.formats import as_from_frame, frame_table, opened
-from pehra.replay.files.headers import find_columns, lacking
+from pehra.replay.files.formats import opened
+from pehra.replay.files.headers import lacking
+from pehra.replay.files.parquet import table_of
 from pehra.replay.files.rejects import Rejects
-from pehra.replay.files.sheet import Sheet
+from pehra.replay.files.sheet import Sheet, wanted_names, with_input
 from pehra.replay.files.table import Table, time_order
-from pehra.replay.files.times import TimeColumn
 from pehra.settings import Settings
+from pehra.settings.input import Input
 from pehra.units import DAY_MS
 
 _HOW_TO_MAP = "--label-column {}=HEADER"
+_GUARDED_ID = r"""^(?:'(.+)|="(.*)"|(\d+)[.,]00?)$"""
+_GROUPED_ID = r"^\d{1,3}(,\d{2,3})*,\d{3}$"
 
 
 @dataclass(frozen=True)
 class LabelFile:
     rows: Array
     """LABEL rows. Those with no time have 0, and so come first."""
+    ids: list[str]
     rejects: Rejects
     dates_only: bool
     """Whether most times were bare dates, and have been moved to the end of their day."""
+    notes: list[str]
 
     def __len__(self) -> int:
         return len(self.rows)
 
+    def matched_to(self, payment_ids: pl.Series) -> "LabelFile":
+        """Mend the ids that match no payment as they are, but do without what a spreadsheet adds."""
+        ids = pl.Series(self.ids, dtype=pl.String)
+        strays = ids.filter(
+            ~ids.is_in(payment_ids.filter(payment_ids.is_in(ids.implode())).implode())
+        ).unique()
+        if strays.is_empty():
+            return self
+        id_, bare = pl.col("id"), pl.col("bare")
+        near = pl.DataFrame({"id": payment_ids, "bare": _bare(payment_ids)})
+        near = (
+            near.filter(bare.is_in(_bare(strays).implode())).unique().filter((id_ == bare) | bare.is_unique())
+        )
+        meant = _bare(strays).replace_strict(near["bare"], near["id"], default=strays)
+        mended, rows = ids.replace(strays, meant).to_list(), self.rows.copy()
+        rows["id"] = hash_ids(mended)
+        return replace(self, rows=rows, ids=mended)
+
 
 def read_labels(path: Path, settings: Settings, all_fraud: bool = False) -> LabelFile:
     """`all_fraud` is for a plain list of reports, which has no column to say so."""
-    with opened(path, _sources(settings).values()) as table:
+    with opened(path, wanted_names(_reader(settings, all_fraud))) as table:
         return _read(str(path), table, settings, all_fraud)
 
 
 def labels_from_frame(frame: pl.DataFrame, settings: Settings) -> LabelFile:
-    """From columns id, fraud and time_ms."""
-    table = frame_table(frame.lazy().select("id", "fraud", time=pl.col("time_ms").replace(0, None)))
-    return _read("the frame", table, as_from_frame(settings))
+    """From columns id, fraud and time_ms, and source if there is one."""
+    labels = frame.lazy().select("id", "fraud", "^source$", time=pl.col("time_ms").replace(0, None))
+    return _read(
+        "the frame", table_of(labels), settings.model_copy(update={"input": Input(time_format="epoch_ms")})
+    )
 
 
-def _sources(settings: Settings) -> dict[str, str]:
-    return {name: settings.input.label_columns.get(name, name) for name in [*label_fields(settings), "date"]}
-
-
-def _columns(name: str, table: Table, settings: Settings, all_fraud: bool) -> dict[str, str]:
-    sources, required = _sources(settings), {"id", *settings.input.label_columns}
-    keys = find_columns(name, table.headers, sources, required, _HOW_TO_MAP)
-    if all_fraud and "fraud" in keys:
-        raise PehraError(f"{name} has a fraud column, so --all-fraud has no use. Leave it out.")
-    if not (all_fraud or keys.keys() & {"fraud", "outcome"}):
-        how = f"{_HOW_TO_MAP}, or if every row is a fraud report, add --all-fraud"
-        raise lacking(name, table.headers, {"fraud": sources["fraud"]}, how)
-    return keys
+def _reader(settings: Settings, all_fraud: bool) -> LabelReader:
+    reader = LabelReader(settings, all_fraud)
+    reader.add("date", str)
+    # Live, a label counts from when it arrives. Here only its time can say when that was.
+    reader.fields["time"] = replace(reader.fields["time"], strict=True)
+    return reader
 
 
 def _read(name: str, table: Table, settings: Settings, all_fraud: bool = False) -> LabelFile:
-    sheet, fields = Sheet(name, table, _columns(name, table, settings, all_fraud)), label_fields(settings)
-    times = TimeColumn(sheet, fields["time"], TimeReader(settings))
-    parts = [np.empty(0, LABEL)]
-    for chunk in sheet.chunks():
-        columns = {"id": chunk.ids(fields["id"]), "time": times.read(chunk)}
-        columns |= {
-            name: chunk.read(fields[name], chunk.text(name), pl.Int8) for name in ("fraud", "outcome")
-        }
-        if all_fraud:
-            columns["fraud"] = columns["fraud"].clip(1)
-        says_nothing = (columns["fraud"] == NO_ANSWER) & (columns["outcome"] == UNKNOWN)
-        chunk.reject(says_nothing, fields["fraud"], SAYS_NOTHING)
-        ids, time_ms, fraud, outcome = sheet.keep_readable(chunk, columns)
-        parts.append(
-            label_rows(hash_ids(ids.to_list()), time_ms.to_numpy(), fraud.to_numpy(), outcome.to_numpy())
-        )
+    sheet = Sheet(name, table, _reader(settings, all_fraud), {"id"}, _HOW_TO_MAP)
+    if all_fraud and "fraud" in sheet.found:
+        raise PehraError(f"{name} has a fraud column, so --all-fraud has no use. Leave it out.")
+    if not (all_fraud or sheet.found.keys() & {"fraud", "outcome"}):
+        how = f"{_HOW_TO_MAP}, or if every row is a fraud report, add --all-fraud"
+        raise lacking(name, table, {"fraud": (settings.input.label_columns.get("fraud", "fraud"),)}, how)
+    reader = _reader(
+        with_input(settings, label_columns=settings.input.label_columns | sheet.titles), all_fraud
+    )
+    parts, ids = [np.empty(0, LABEL)], []
+    for chunk in sheet.chunks(reader):
+        rows, its_ids, _ = reader.read(chunk)
+        sheet.tally.add(chunk)
+        parts.append(rows)
+        ids += its_ids
     rows = np.concatenate(parts)
-    dated = _dated(rows["time_ms"], settings)
+    dated = _dated(rows["time_ms"], {settings.input.timezone or settings.timezone, ZoneInfo("UTC")})
     rows["time_ms"][dated] += DAY_MS - 1  # taken as midnight, a report would come before it was made
-    return LabelFile(rows[time_order(rows["time_ms"])], sheet.rejects(), bool(dated.any()))
+    order = time_order(rows["time_ms"])
+    notes = [f"Labels: {note}" for note in sheet.tally.notes()]
+    return LabelFile(rows[order], [ids[i] for i in order.tolist()], sheet.rejects(), bool(dated.any()), notes)
 
 
-def _dated(times_ms: Array, settings: Settings) -> Array:
+def _dated(times_ms: Array, zones: set[ZoneInfo]) -> Array:
     """Which times are bare dates. A spreadsheet or Parquet keeps a date as its midnight."""
     timed = times_ms != 0
-    midnight: Array = timed & (local_ms(times_ms, settings.timezone) % DAY_MS == 0)
+    midnight: Array = timed & np.any([local_ms(times_ms, zone) % DAY_MS == 0 for zone in zones], axis=0)
     return midnight if 2 * midnight.sum() > timed.sum() else np.zeros_like(midnight)
+
+
+def _bare(ids: pl.Series) -> pl.Series:
+    """
+    >>> _bare(pl.Series(["'002", '="003"', "4.0", "1,234", "T1.0"])).to_list()
+    ['002', '003', '4', '1234', 'T1.0']
+    """
+    ids = ids.str.replace(_GUARDED_ID, "$1$2$3")
+    return ids.str.replace_all(",", "", literal=True).zip_with(ids.str.contains(_GROUPED_ID), ids)

@@ -1,32 +1,37 @@
 """A file of payments, in order of time."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from pehra.compiled import Array
 from pehra.errors import PehraError
-from pehra.messages import values
-from pehra.messages.events import PAYMENT, Payments
-from pehra.messages.fields import FILE_FIELDS, REQUIRED, Field, payment_fields
-from pehra.messages.hashing import hash_ids
-from pehra.messages.incoming import STORED_AS
-from pehra.messages.times import TimeReader
-from pehra.replay.files.formats import as_from_frame, frame_table, opened
-from pehra.replay.files.headers import find_columns
-from pehra.replay.files.numbers import NumberColumn
+from pehra.messages import columns, values
+from pehra.messages.currencies import DEFAULT_CURRENCY
+from pehra.messages.events import FRAUD, PAYMENT, UNKNOWN, Payments
+from pehra.messages.fields import REQUIRED, PaymentReader
+from pehra.messages.money import NEGATIVE, ForeignCurrency
+from pehra.messages.vocabulary import Skip, is_missing, word
+from pehra.replay.files.chunk import Chunk
+from pehra.replay.files.formats import opened
+from pehra.replay.files.parquet import table_of
 from pehra.replay.files.rejects import Rejects
-from pehra.replay.files.sheet import Sheet
-from pehra.replay.files.table import LINE, Table, time_order
-from pehra.replay.files.times import TimeColumn
+from pehra.replay.files.sheet import Sheet, wanted_names, with_input
+from pehra.replay.files.table import Table, time_order
 from pehra.settings import Settings
+from pehra.settings.input import Input
 from pehra.units import DAY_MS
 
-_WORDS = {"kind": pl.UInt8, "channel": pl.UInt8, "mcc": pl.UInt16, "outcome": pl.Boolean, "fraud": pl.Int8}
-_HASHED_AT_ONCE = 100_000
+_ALWAYS = ("id", "time_ms", "payer", "payee", "amount_paise")
+_OPTIONAL = ("device", "kind", "channel", "mcc", "failed", "went_through")
+_STRAY_NEGATIVES = 0.25
+"""Up to this share of negative amounts are faulty rows. More are a sign of debits among credits."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,9 @@ class PaymentFile:
     """1, 0, or -1 where the cell is empty. None when there is no such column."""
     their_score: Array | None
     """The user's current score, NaN where the cell holds no number."""
+    texts: dict[str, pl.Series]
+    """The columns that were asked for as text."""
+    currency: str
     rejects: Rejects
     notes: list[str]
     """What the user should know of how the file was read."""
@@ -65,98 +73,173 @@ class PaymentFile:
         return Payments(rows, self.ids.slice(start, len(rows)).to_list(), signals)
 
 
-def read_payments(path: Path, settings: Settings) -> PaymentFile:
-    with opened(path, _sources(settings).values()) as table:
-        return _read(str(path), table, settings)
+def read_payments(path: Path, settings: Settings, kept: Sequence[str] = ()) -> PaymentFile:
+    """`kept` names fields, signals or other columns that are wanted as text too."""
+    with opened(path, wanted_names(_FileReader(settings))) as table:
+        return _read(str(path), table, settings, kept)
 
 
 def payments_from_frame(frame: pl.DataFrame, settings: Settings) -> PaymentFile:
     """From columns id, time_ms, payer, payee and amount_paise, and any optional fields by their own names."""
-    table = frame_table(frame.lazy().rename({"time_ms": "time", "amount_paise": "amount"}))
-    return _read("the frame", table, as_from_frame(settings))
+    table = table_of(frame.lazy().rename({"time_ms": "time", "amount_paise": "amount"}))
+    own_layout = Input(amount_unit="paise", time_format="epoch_ms")
+    return _read("the frame", table, settings.model_copy(update={"input": own_layout}))
 
 
-def _sources(settings: Settings) -> dict[str, str]:
-    names = [*payment_fields(settings), *FILE_FIELDS]
-    return {name: settings.input.columns.get(name, name) for name in names}
+class _Part(NamedTuple):
+    """The rows that are kept of one chunk."""
+
+    ids: pl.Series
+    texts: dict[str, pl.Series]
+    columns: dict[str, Array]
+    signals: dict[str, Array]
 
 
-def _read(name: str, table: Table, settings: Settings) -> PaymentFile:
-    required = set(REQUIRED) - {"id"} | set(settings.input.columns)
-    keys = find_columns(name, table.headers, _sources(settings), required, "--column {}=HEADER")
-    signals = settings.signals.numeric + settings.signals.categorical
-    if leaks := [signal for signal in signals if signal in keys and keys[signal] == keys.get("fraud")]:
-        raise PehraError(
-            f"The signal {leaks[0]} is the fraud column of {name}, so each payment would bring its own "
-            "answer. Take it out of [signals]."
+class _FileReader(PaymentReader):
+    """With the columns that only a file has."""
+
+    def __init__(self, settings: Settings, kept: Sequence[str] = ()) -> None:
+        super().__init__(settings)
+        self.add("date", str)
+        self.add("fraud", values.verdict, strict=True)
+        self.add("score", values.number, columns.numbers)
+        self.texts = {
+            name: self.add(f"{name} as text", partial(_text, name), keys=(self.sources.get(name, name),))
+            for name in kept
+        }
+        self.numbers = [
+            "score",
+            *settings.signals.numeric,
+            *["amount"] * (settings.input.decimal_scale is None),
+        ]
+
+    def read_columns(self, chunk: Chunk) -> _Part:
+        size = len(chunk.indexes)
+        verdicts = np.full(size, chunk.read(self.fields["fraud"]), np.int8)
+        own = {
+            "fraud": np.where(verdicts == UNKNOWN, np.int8(-1), verdicts == FRAUD),
+            "score": np.full(size, chunk.read(self.fields["score"]), float),
+        }
+        chunk.lapses.clear()  # a score with no number in it has a note of its own
+        payments, places = self.read(chunk), chunk.kept_places()
+        texts = {
+            name: pl.Series(list(map(field.read, chunk.column(field))), dtype=pl.Categorical)
+            for name, field in self.texts.items()
+        }
+        if places is not None:
+            own = {name: column[places] for name, column in own.items()}
+            texts = {name: column[places] for name, column in texts.items()}
+        own |= {name: payments.rows[name] for name in (*_ALWAYS, *_OPTIONAL)}
+        return _Part(
+            pl.Series(payments.ids, dtype=pl.String), texts, _compact(own), _compact(payments.signals)
         )
-    sheet = Sheet(name, table, keys)
-    parts: dict[str, list[pl.Series]] = {}
-    for frame in _readable_rows(sheet, settings):
-        for column in frame:
-            parts.setdefault(column.name, []).append(column)
+
+
+def _text(name: str, value: object) -> str | None:
+    return None if is_missing(value) else word(value) if name in ("kind", "channel") else str(value).strip()
+
+
+def _read(name: str, table: Table, given: Settings, kept: Sequence[str] = ()) -> PaymentFile:
+    reader = _FileReader(given, kept)
+    required = {*REQUIRED, *(field.name for field in reader.texts.values())} - {"id"}
+    sheet = Sheet(name, table, reader, required, "--column {}=HEADER")
+    _refuse_leak(sheet, given)
+    settings = _inferred(sheet, with_input(given, columns=given.input.columns | sheet.titles))
+    reader, parts = _FileReader(settings, kept), []
+    for chunk in sheet.chunks(reader, reader.numbers):
+        parts.append(reader.read_columns(chunk))
+        sheet.tally.add(chunk)
+    _refuse_mixed_signs(sheet, given)
     rejects = sheet.rejects()
-    if not any(map(len, parts.get("time", []))):
-        raise PehraError(f"{name} has a header but no payments.")
-    order = time_order(pl.concat(parts["time"]).to_numpy())
-    ids = pl.concat(parts.pop("id")).gather(order)
-    # One column at a time, so that the file is never in memory twice.
-    read = {field: pl.concat(parts.pop(field), rechunk=False).to_numpy()[order] for field in list(parts)}
-    notes = _notes(sheet, signals, read)
+    if not sheet.tally.kept:
+        raise PehraError(" ".join([f"{name} has a header but no payments.", *sheet.tally.notes()]))
+    ids, texts, read, signals = _in_time_order(parts)
+    fraud, score, id_hashes = read.pop("fraud"), read.pop("score"), read.pop("id")
     return PaymentFile(
         ids=ids,
-        id_hashes=_hashes(ids),
-        columns={stored: read[field] for field, stored in STORED_AS.items() if field in read},
-        signals={signal: read[signal] for signal in signals},
-        fraud=read.get("fraud"),
-        their_score=read["score"] if "score" in read and not np.isnan(read["score"]).all() else None,
+        id_hashes=id_hashes,
+        columns={key: column for key, column in read.items() if key in _ALWAYS or column.any()},
+        signals=signals,
+        fraud=fraud if "fraud" in sheet.found or fraud.max() >= 0 else None,
+        their_score=None if np.isnan(score).all() else score,
+        texts=texts,
+        currency=settings.input.currency or DEFAULT_CURRENCY,
         rejects=rejects,
-        notes=notes,
+        notes=_notes(sheet, read["time_ms"], score, signals) + _guesses(given.input, settings.input),
     )
 
 
-def _readable_rows(sheet: Sheet, settings: Settings) -> Iterator[pl.DataFrame]:
-    fields = payment_fields(settings)
-    for name, read in (("fraud", values.truth), ("score", values.number)):
-        fields[name] = Field(name, settings.input.columns.get(name, name), read)
-    times = TimeColumn(sheet, fields["time"], TimeReader(settings))
-    numbers = {name: NumberColumn(fields[name]) for name in ("amount", "score", *settings.signals.numeric)}
-    for chunk in sheet.chunks():
-        columns = {
-            "id": chunk.ids(fields["id"])
-            if "id" in sheet.keys
-            else "line-" + chunk.cells[LINE].cast(pl.String),
-            "time": times.read(chunk),
-        }
-        for name in ("payer", "payee", "device"):
-            if name in sheet.keys:
-                columns[name] = chunk.read(fields[name], chunk.intact(fields[name]), pl.UInt64)
-        columns["amount"] = numbers["amount"].read_paise(chunk, settings.input.amount_unit)
-        for name, kind in _WORDS.items():
-            if name in sheet.keys:
-                columns[name] = chunk.read(fields[name], chunk.text(name), kind)
-        for name in settings.signals.numeric:
-            columns[name] = numbers[name].read(chunk)
-        for name in settings.signals.categorical:
-            columns[name] = chunk.read(fields[name], chunk.text(name), pl.Float64)
-        if "score" in sheet.keys:
-            columns["score"] = numbers["score"].read_or_null(chunk)
-        yield sheet.keep_readable(chunk, columns)
+def _in_time_order(parts: list[_Part]) -> _Part:
+    """One column at a time, and emptying the parts, so that the file is never in memory twice."""
+    ids, texts, read, signals = zip(*parts, strict=True)
+    order = time_order(np.concatenate([one["time_ms"] for one in read]))
+
+    def joined(groups: Sequence[dict[str, Array]]) -> dict[str, Array]:
+        return {name: np.concatenate([one.pop(name) for one in groups])[order] for name in list(groups[0])}
+
+    sorted_texts = {name: pl.concat([one[name] for one in texts]).gather(order) for name in texts[0]}
+    return _Part(pl.concat(ids).gather(order), sorted_texts, joined(read), joined(signals))
 
 
-def _hashes(ids: pl.Series) -> Array:
-    hashes = np.empty((len(ids), 2), np.uint64)
-    for start in range(0, len(ids), _HASHED_AT_ONCE):
-        hashes[start : start + _HASHED_AT_ONCE] = hash_ids(ids.slice(start, _HASHED_AT_ONCE).to_list())
-    return hashes
+def _compact(group: Mapping[str, Array]) -> dict[str, Array]:
+    """Each column by itself. One that is the same throughout, as a missing one is, then takes no memory."""
+
+    def compact(column: Array) -> Array:
+        is_blank = np.isnan(column).all() if column.dtype.kind == "f" else not column.any()
+        return np.broadcast_to(column[:1].copy(), column.shape) if is_blank else column.copy()
+
+    return {name: compact(column) for name, column in group.items()}
 
 
-def _notes(sheet: Sheet, signals: tuple[str, ...], read: Mapping[str, Array]) -> list[str]:
-    notes = [f"There is no column for the signal {name}." for name in signals if name not in sheet.keys]
-    if "id" not in sheet.keys:
+def _inferred(sheet: Sheet, settings: Settings) -> Settings:
+    """Where the first rows are all in one other currency, or all negative, the file is taken to be."""
+    reader, given = _FileReader(settings), settings.input
+    for chunk in islice(sheet.chunks(reader, reader.numbers), 1):
+        if reader.read(chunk).rows["amount_paise"].any():
+            break
+        errors = [fault.error for _, fault in chunk.rejected()]
+        codes = {error.code for error in errors if isinstance(error, ForeignCurrency)}
+        if NEGATIVE in errors and not given.sign:
+            return with_input(settings, sign="negative")
+        if len(codes) == 1 and not (given.currency or given.rates):
+            return _inferred(sheet, with_input(settings, currency=codes.pop()))
+    return settings
+
+
+def _refuse_leak(sheet: Sheet, settings: Settings) -> None:
+    for signal in settings.signals.numeric + settings.signals.categorical:
+        if signal in sheet.found and sheet.found[signal] == sheet.found.get("fraud"):
+            raise PehraError(
+                f"The signal {signal} is the fraud column of {sheet.name}, so each payment would bring its "
+                "own answer. Take it out of [signals]."
+            )
+
+
+def _refuse_mixed_signs(sheet: Sheet, settings: Settings) -> None:
+    kept, positives, negatives = sheet.tally.kept, sheet.tally.skipped[Skip.SIGN], sheet.tally.negatives
+    if not settings.input.sign and (positives or negatives > _STRAY_NEGATIVES * (kept + negatives)):
+        raise PehraError(
+            f"The amounts in {sheet.name} have mixed signs: {negatives or kept:,} negative and "
+            f'{positives or kept:,} not. Which are the payments? Set input.sign to "negative" or "positive", '
+            "and the others are skipped."
+        )
+
+
+def _notes(sheet: Sheet, time_ms: Array, score: Array, signals: Mapping[str, Array]) -> list[str]:
+    absent = [name for name, column in signals.items() if name not in sheet.found and np.isnan(column).all()]
+    notes = [f"There is no column for the signal {name}." for name in absent]
+    if "id" not in sheet.found:
         notes.append("There is no id column, so each payment is named by its line. Use --column id=HEADER.")
-    if len(read["time"]) > 1 and not np.ptp(read["time"] % DAY_MS):
+    if len(time_ms) > 1 and not np.ptp(time_ms % DAY_MS):
         notes.append("Every payment has the same time of day, so nothing can be learnt from the hour.")
-    if "score" in read and (empty := np.isnan(read["score"]).sum()):
+    if "score" in sheet.found and (empty := np.isnan(score).sum()):
         notes.append(f"The score column holds no number for {empty:,} payments. If compared, they rank last.")
-    return notes
+    return notes + sheet.tally.notes()
+
+
+def _guesses(given: Input, used: Input) -> list[str]:
+    guesses = {
+        "sign": "Every amount is negative, so every row is taken as a debit, and read without its sign.",
+        "currency": f"The amounts are in {used.currency}. To go live in it, set input.currency.",
+    }
+    return [note for name, note in guesses.items() if getattr(given, name) != getattr(used, name)]

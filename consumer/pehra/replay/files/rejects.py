@@ -1,30 +1,145 @@
-"""The rows of a file that could not be read."""
+"""The rows of a file that could not be read, and what else became of its rows."""
 
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
+from pehra.messages.batch import Fault
+from pehra.messages.money import NEGATIVE
+from pehra.messages.vocabulary import Skip, UnknownWord
+from pehra.replay.files.chunk import Chunk
 from pehra.replay.files.writing import write_csv
+from pehra.replay.words import counted
+
+_SHOWN_REASONS, _SHOWN_WORDS, _KEPT_WORDS = 5, 20, 1000
+_TOTAL = r"(?i)^((grand|sub|net)[ -]?)?totals?(\s*[:(].*|\s+(\d|amount\b|for\b|of\b).*)?$"
+_A_TOTAL = "total"
+_MEANINGS = {"fraud": '"fraud", "good"', "currency": 'a code such as "USD",'}
+_SKIPPED = {
+    _A_TOTAL: "with a total",
+    Skip.WHERE: "that the `where` condition leaves out",
+    Skip.VALUE: 'with a word that is mapped to "skip"',
+    Skip.SIGN: "whose amount has the other sign",
+    Skip.DELETE: "that only tells of a delete",
+}
 
 
 @dataclass(frozen=True)
 class Rejects:
     frame: pl.DataFrame
     """`line`, `cause` and `reason`, then the row as it was in the file."""
+    words_to_map: list[str]
+    """Lines of settings to fill in."""
 
     def __len__(self) -> int:
         return self.frame.height
 
-    def first(self, count: int = 5) -> list[str]:
-        """Lines such as "line 7: amount is negative". They quote no cell, though they may name a header."""
-        shown = self.frame.head(count).select("line", "reason")
-        return [f"line {line}: {reason}" for line, reason in shown.iter_rows()]
-
-    def counts(self) -> dict[str, int]:
-        """How many rows were rejected for each reason, the commonest first."""
-        counted = self.frame.group_by("reason", maintain_order=True).len()
-        return dict(counted.sort("len", descending=True, maintain_order=True).iter_rows())
+    def commonest(self) -> list[str]:
+        """Lines such as "3 rows, from line 7: amount is missing". They hold no control character."""
+        reasons = self.frame.group_by("reason").agg(pl.col("line").min(), pl.len())
+        ranked = reasons.sort("len", "line", descending=[True, False])
+        lines = [
+            f"{f'{rows:,} rows, from ' if rows > 1 else ''}line {line}: {reason}"
+            for reason, line, rows in ranked.head(_SHOWN_REASONS).iter_rows()
+        ]
+        if others := int(ranked["len"].slice(_SHOWN_REASONS).sum()):
+            lines.append(f"{counted(others, 'row')} for other reasons")
+        return lines + self.words_to_map
 
     def write(self, path: Path) -> None:
         write_csv(self.frame, path)
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.kept = self.negatives = 0
+        self.skipped: Counter[str] = Counter()
+        self._lapses: Counter[str] = Counter()
+        self._rejected: list[pl.DataFrame] = []
+        self._words: dict[tuple[str, bool], Counter[str]] = defaultdict(Counter)
+
+    def add(self, chunk: Chunk) -> None:
+        """Call once the chunk has been read."""
+        self.kept += chunk.rows.size - len(chunk.faults.keys() | chunk.skips.keys())
+        skips: dict[int, str] = dict(chunk.skips)
+        if chunk.faults:
+            titles, cells = chunk.cells.originals()
+            fillers, totals = _not_payments(titles, cells, sorted(chunk.faults))
+            skips = {index: why for index, why in skips.items() if index not in fillers}
+            skips |= dict.fromkeys(totals, _A_TOTAL)
+            self._reject(
+                chunk,
+                titles,
+                cells,
+                [one for one in chunk.rejected() if one[0] not in skips and one[0] not in fillers],
+            )
+        self.skipped.update(skips.values())
+        for _, fault in chunk.overlooked():
+            self._lapses[fault.field.reason(fault.error)] += 1
+            self._note_word(fault)
+
+    def rejects(self) -> Rejects:
+        empty = pl.DataFrame(schema={"line": pl.Int64, "cause": pl.String, "reason": pl.String})
+        return Rejects(pl.concat([empty, *self._rejected], how="diagonal_relaxed"), list(self._tables()))
+
+    def notes(self) -> list[str]:
+        notes = [f"Skipped {counted(rows, 'row')} {_SKIPPED[why]}." for why, rows in self.skipped.items()]
+        notes += [
+            f"In {counted(n, 'row')}, {reason}. It counts as missing." for reason, n in self._lapses.items()
+        ]
+        return notes + [
+            f"The words of {name} that Pehra does not know: {', '.join(_quoted(words))}."
+            for (name, strict), words in self._words.items()
+            if not strict
+        ]
+
+    def _reject(
+        self, chunk: Chunk, titles: list[str], cells: pl.DataFrame, rejected: list[tuple[int, Fault]]
+    ) -> None:
+        indexes = pl.Series([index for index, _ in rejected], dtype=pl.UInt32)
+        shown = {
+            "line": chunk.cells.lines.gather(indexes),
+            "cause": pl.Series([fault.error.cause.value for _, fault in rejected], dtype=pl.String),
+            "reason": pl.Series([fault.field.reason(fault.error) for _, fault in rejected], dtype=pl.String),
+        }
+        for place, (title, column) in enumerate(zip(titles, cells[indexes].cast(pl.String), strict=True), 1):
+            title = title or "unnamed"
+            shown[f"{title} (column {place})" if title in shown else title] = column
+        self._rejected.append(pl.DataFrame(shown))
+        for _, fault in rejected:
+            self.negatives += fault.error is NEGATIVE
+            self._note_word(fault)
+
+    def _note_word(self, fault: Fault) -> None:
+        if isinstance(fault.error, UnknownWord):
+            words = self._words[fault.field.name, fault.field.strict]
+            if (word := str(fault.value).strip()[:60]) in words or len(words) < _KEPT_WORDS:
+                words[word] += 1
+
+    def _tables(self) -> Iterator[str]:
+        for (name, strict), words in self._words.items():
+            if strict:
+                yield f'Put this in the file of --config, and fill it in with {_MEANINGS[name]} or "skip":'
+                yield f"[input.values.{name}]"
+                yield from (f'{word} = "?"' for word in _quoted(words))
+
+
+def _quoted(words: Counter[str]) -> list[str]:
+    return [
+        json.dumps(word, ensure_ascii=not word.isprintable()) for word, _ in words.most_common(_SHOWN_WORDS)
+    ]
+
+
+def _not_payments(titles: list[str], cells: pl.DataFrame, faulty: list[int]) -> tuple[set[int], set[int]]:
+    """Of the faulty rows: those that are empty or repeat the header, and those that hold a total."""
+    rows = cells[faulty].select(pl.all().cast(pl.String).fill_null("").str.strip_chars())
+    named = (pl.nth(place).is_in(["", title]) for place, title in enumerate(titles) if title)
+    mostly_empty = pl.sum_horizontal(pl.all() == "") >= 2
+    is_total = pl.any_horizontal(pl.all().str.contains(_TOTAL)) & mostly_empty
+    marks = rows.select(filler=pl.all_horizontal(named), total=is_total)
+    fillers, totals = (set(pl.Series(faulty).filter(mark)) for mark in marks)
+    return fillers, totals - fillers

@@ -1,41 +1,106 @@
-"""What every kind of file is turned into: headers, and chunks of cells as text."""
+"""What every kind of file is turned into: headers, and chunks of cells."""
 
-import gzip
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
-from io import BufferedIOBase
-from pathlib import Path
+from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 import polars as pl
 
 from pehra.compiled import Array
+from pehra.errors import PehraError
+from pehra.messages.batch import Fault, Keys, Rows
+from pehra.messages.columns import Column
+from pehra.messages.formats.shape import Objects, Shape
+from pehra.messages.vocabulary import Skip
 
-LINE, CAUSE, REASON = "line", "cause", "reason"
+HEADER_SEARCH_ROWS = 50
 MAX_COLUMNS = 2000
-_CHUNK_CELLS = 2_000_000
+_CHUNK_CELLS = 400_000
+
+
+class Cells(Rows, Protocol):
+    """Some rows of a file."""
+
+    lines: pl.Series
+
+    def series(self, path: Keys) -> pl.Series:
+        """As `at`. Where the values are of several types, it has only those that are text."""
+
+    def originals(self) -> tuple[list[str], pl.DataFrame]:
+        """The titles and the cells that rejected rows are shown with."""
 
 
 @dataclass(frozen=True)
 class Table:
+    headers: list[Keys]
+    chunks: Callable[[Sequence[Keys]], Iterator[Cells]]
+    """Reads the file from its top, given the paths that are needed."""
+    has_header_row: bool = True
+    """If not, the headers are those of the first rows, and later rows may have more."""
+
+
+@dataclass
+class FrameCells:
+    """A path is a header, and then any keys within JSON that its cells hold as text."""
+
     headers: list[str]
-    chunks: Callable[[Collection[str]], Iterator[pl.DataFrame]]
-    """Reads the file from its top, given the keys of the columns that are needed.
+    frame: pl.DataFrame
+    lines: pl.Series
+    faults: dict[int, Fault] = field(default_factory=dict)
+    skips: dict[int, Skip] = field(default_factory=dict)
+    size: int = field(init=False)
 
-    The key of a column is its place, as text. A chunk also has LINE and, where the format itself can show
-    a row to be broken, CAUSE and REASON.
-    """
-    originals: dict[str, str]
-    """The key and title of each column that a rejected row is shown with."""
+    def __post_init__(self) -> None:
+        self.size = len(self.lines)
+
+    def at(self, path: Keys) -> Column:
+        cells = self.series(path[:1]).to_list()
+        return Objects.within(Shape([path[1:]]), cells).at(path[1:]) if path[1:] else cells
+
+    def series(self, path: Keys) -> pl.Series:
+        if path[1:]:
+            return texts_of(self.at(path))
+        return (
+            self.frame.to_series(self.headers.index(path[0])) if path[0] in self.headers else blank(self.size)
+        )
+
+    def originals(self) -> tuple[list[str], pl.DataFrame]:
+        return self.headers, self.frame
 
 
-def keyed(headers: Sequence[str]) -> dict[str, str]:
-    return {str(place): header for place, header in enumerate(headers)}
+def frame_table(headers: list[str], rows: pl.LazyFrame) -> Table:
+    """The frame has each row's line, and then a column for each header."""
+
+    def chunks(_: Sequence[Keys]) -> Iterator[Cells]:
+        for chunk in rows.collect_batches(chunk_size=chunk_rows(len(headers))):
+            yield FrameCells(headers, chunk[:, 1:], chunk.to_series())
+
+    return Table([(header,) for header in headers], chunks)
+
+
+def texts_of(values: Column) -> pl.Series:
+    if (types := set(map(type, values))) <= {str, type(None)}:
+        return pl.Series(values, dtype=pl.String)
+    return (
+        texts_of([value if type(value) is str else None for value in values])
+        if str in types
+        else blank(len(values))
+    )
+
+
+def blank(size: int) -> pl.Series:
+    return pl.Series(dtype=pl.String).extend_constant(None, size)
 
 
 def chunk_rows(width: int) -> int:
     return max(1, _CHUNK_CELLS // max(width, 8))
+
+
+def check_width(file: object, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise PehraError(f"{file} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Export fewer.")
 
 
 def plain(header: str) -> str:
@@ -49,13 +114,9 @@ def plain(header: str) -> str:
 
 def header_fit(row: Sequence[str | None], wanted: Collection[str]) -> tuple[int, int]:
     """How like the header a row is: by the wanted names in it, then by its cells that start with a letter."""
-    cells = [plain(cell) for cell in row if cell]
+    cells = [plain(cell) for cell in row[: MAX_COLUMNS + 1] if cell]
     names = sum(cell[:1].isalpha() for cell in cells)
     return len(set(cells) & set(map(plain, wanted))), names
-
-
-def open_bytes(path: Path) -> BufferedIOBase:
-    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
 def time_order(time_ms: Array) -> Array:

@@ -1,0 +1,112 @@
+"""A batch of a file's rows. Cells as people write them are made plain, and then read as messages are."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from pehra.messages.batch import Batch, Fault, Field, Keys, attempt, first_present
+from pehra.messages.columns import Column
+from pehra.messages.times import Zoned
+from pehra.messages.vocabulary import Cause, Unreadable
+from pehra.messages.zones import is_zone
+from pehra.replay.files.headers import LOOSE_ZONE
+from pehra.replay.files.numbers import NumberColumn, Numbers
+from pehra.replay.files.table import Cells, blank, plain
+from pehra.replay.files.times import TimeColumn, joined_times
+
+_ROUNDED = Unreadable(Cause.BAD_VALUE, "was rounded by a spreadsheet, as in 1.2E+11; export it as text")
+_NOT_UTF8 = Unreadable(Cause.BAD_VALUE, 'is not UTF-8 text; save the file as "CSV UTF-8"')
+_DAMAGE = {r"^\d([.,]\d+)?E\+\d+$": _ROUNDED, "\ufffd": _NOT_UTF8}
+_ADDRESSES = ("payer", "payee", "device")
+
+
+class Columns(NamedTuple):
+    """How one file's columns are read, from its first chunk to its last."""
+
+    file: str
+    paths: Mapping[str, Keys]
+    times: TimeColumn
+    numbers: Mapping[str, NumberColumn]
+
+
+class Chunk(Batch):
+    def __init__(self, cells: Cells, columns: Columns) -> None:
+        super().__init__(cells)
+        self.cells, self._columns = cells, columns
+        self._numbers: dict[str, Numbers] = {}
+
+    def column(self, field: Field) -> Column:
+        name = field.name
+        if name in self._columns.numbers and (numbers := self._read_numbers(name)):
+            values = numbers.values.to_list()
+            return first_present([values, self._sent(name)]) if numbers.values.has_nulls() else values
+        if name == "currency" and (amounts := self._numbers.get("amount")):
+            return first_present([self._sent(name), amounts.currencies.to_list()])
+        if name == "timezone" and plain(self._columns.paths.get(name, ("",))[0]) == LOOSE_ZONE:
+            return [zone if is_zone(str(zone)) else None for zone in self._sent(name)]
+        if name == "id" and name not in self._columns.paths:
+            return self.undropped(("line-" + self.cells.lines.cast(pl.String)).to_list())
+        if name in ("id", *_ADDRESSES) and (text := self._text(name)) is not None:
+            return self._intact(field, text)
+        return self._sent(name)
+
+    def read(self, field: Field, values: Column | None = None) -> Any:
+        if field.name != "time" or (text := self.time_text()) is None or text.is_null().all():
+            return super().read(field, values)
+        self._blame_damage(field, text)
+        zones = pl.Series([one.zone for one in values]) if values else blank(len(text)).fill_null("")
+        read = self._columns.times.read(text, zones)
+        time_ms, gaps = read.fill_null(0).to_numpy(writable=True), read.is_null().arg_true().to_list()
+        if gaps:
+            rest = first_present([text.to_list(), self._sent("time")])
+            time_ms[gaps], errors = attempt(field.read, [Zoned(rest[gap], zones[gap]) for gap in gaps], 0)
+            for place, error in errors.items():
+                self.blame(gaps[place], Fault(field, error))
+        return time_ms
+
+    def time_text(self) -> pl.Series | None:
+        dates, times = (self._series(name) for name in ("date", "time"))
+        texts = (None if one is None else one.cast(pl.String).str.strip_chars() for one in (dates, times))
+        return joined_times(self._columns.file, *texts)
+
+    def _read_numbers(self, name: str) -> Numbers | None:
+        if (text := self._text(name)) is None:
+            return None
+        self._numbers[name] = self._columns.numbers[name].read(
+            text.str.strip_suffix("%") if name == "score" else text
+        )
+        return self._numbers[name]
+
+    def _intact(self, field: Field, text: pl.Series) -> Column:
+        """The cells of a field in which every character matters."""
+        self._blame_damage(field, text)
+        if field.name in _ADDRESSES and text.str.starts_with('="').any():  # a spreadsheet's guard for digits
+            return first_present([text.str.extract('^="(.*)"$').to_list(), self._sent(field.name)])
+        return self._sent(field.name)
+
+    def _blame_damage(self, field: Field, text: pl.Series) -> None:
+        if text.str.contains("E\\+|\ufffd").any():
+            for pattern, error in _DAMAGE.items():
+                for place in text.str.contains(pattern).arg_true():
+                    self.faults.setdefault(self.indexes[place], Fault(field, error))
+
+    def _sent(self, name: str) -> Column:
+        path = self._columns.paths.get(name)
+        return self.undropped(self.cells.at(path)) if path else [None] * len(self.indexes)
+
+    def _series(self, name: str) -> pl.Series | None:
+        if not (path := self._columns.paths.get(name)):
+            return None
+        series = self.cells.series(path)
+        return (
+            series
+            if len(series) == len(self.indexes)
+            else series.gather(pl.Series(self.indexes, dtype=pl.UInt32))
+        )
+
+    def _text(self, name: str) -> pl.Series | None:
+        """None if the field has no cell of text."""
+        series = self._series(name)
+        is_text = series is not None and series.dtype == pl.String and series.null_count() < len(series)
+        return series.str.strip_chars() if series is not None and is_text else None
