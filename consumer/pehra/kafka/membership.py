@@ -87,7 +87,7 @@ class Membership:
             waiting(error)
             if error.fatal() or error.code() == KafkaError._FATAL:
                 self._consumer.close()
-                self._revoked(self._consumer, [])
+                self.partitions, self._changed = None, True
                 self._join()
         changed, self._changed = self._changed, False
         return changed
@@ -113,6 +113,7 @@ class Membership:
         self.generation, self._changed = consumer.consumer_group_metadata(), True
 
     def _revoked(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        consumer.incremental_unassign([]) if self._incremental else consumer.unassign()
         self.partitions, self._changed = None, True
 
     def _lost(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
