@@ -1,42 +1,19 @@
-"""How Pehra's decisions fare on the simulator: `python -m benchmarks.decisions [budget|loop|guard]`."""
+"""How Pehra's decisions fare on the simulator: `python -m benchmarks.decisions [PART]`."""
 
 import argparse
 from statistics import median
 
 import numpy as np
 import polars as pl
-from sklearn.metrics import average_precision_score
 
-from pehra.messages.internal import ALLOW, BLOCK
+from benchmarks.budget import budget, festival, precision, reasons, small, weekend
+from benchmarks.rules import starter
+from pehra.messages.internal import BLOCK
 from pehra.settings import Settings
 from pehra.units import DAY_MS, HOUR_MS
 from pehra_sim import load_scenario
 from pehra_sim.scenario import SCENARIOS
 from tests.support.closed_loop import run
-
-
-def precision(frame: pl.DataFrame, start_day: float, stop_day: float) -> float:
-    part = frame.filter(pl.col("day").is_between(start_day, stop_day, closed="left"))
-    return average_precision_score(part["fraud"], part["score"])
-
-
-def budget(seeds) -> None:
-    """The daily alert rate against the budget, from the first whole day after warming up."""
-    settings, festival = Settings(), load_scenario("festival")
-    for name in ("ring", "festival"):
-        ratios, gaps = [], []
-        for seed in seeds:
-            frame = run(load_scenario(name), settings, seed).payments
-            days = frame.group_by(pl.col("day").floor()).agg(
-                pl.col("warm").all(), rate=(pl.col("action") != ALLOW).mean()
-            )
-            ratios += (days.filter("warm")["rate"] / settings.decisions.budget).to_list()
-            if name == "festival":
-                after = festival.festival.day + festival.festival.days + 7
-                calm = run(festival.changed(festival=None), settings, seed).payments
-                gaps.append(precision(frame, after, festival.days) - precision(calm, after, festival.days))
-        print(f"{name}: daily alerts are {min(ratios):.2f} to {max(ratios):.2f} times the budget")
-    print(f"Average precision a week after the festival, less that without one: {np.round(gaps, 3)}")
 
 
 def loop(seeds) -> None:
@@ -99,7 +76,9 @@ def guard(seeds) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (budget, loop, guard)}
+    parts = {
+        part.__name__: part for part in (budget, weekend, small, festival, reasons, starter, loop, guard)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts)
     parser.add_argument("--seeds", type=int, default=5)

@@ -9,12 +9,16 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from pehra.decisions.rules import Rules
 from pehra.errors import PehraError
+from pehra.model.basis import Basis
 from pehra.monitor.catalogue import COUNTERS
 from pehra.monitor.http import serving
 from pehra.monitor.monitor import Monitor
 from pehra.settings import Settings
 from pehra.settings.metrics import Metrics
+from pehra.settings.rules import Rule
+from pehra.stages.serving_state import ServingState
 
 
 def get(url, path):
@@ -39,7 +43,12 @@ def test_health_and_the_ready_gauge_follow_the_last_turn(restored, silent_s, hea
 
 
 def test_counters_start_at_zero_and_the_build_is_named():
-    metrics = Monitor(Settings()).metrics
+    monitor, serving = Monitor(Settings()), ServingState(Basis(Settings().signals))
+    for name in ("edited away", "in force"):
+        serving.rules = Rules([Rule(name=name, when="TRUE", action="review")])
+        monitor.serving(serving, False)
+    metrics = monitor.metrics
+    assert [metrics.value("rule_hits_total", rule=name) for name in ("edited away", "in force")] == [None, 0]
     for name, (label, _) in COUNTERS.items():
         [family] = [family for family in metrics.registry.collect() if family.name == f"pehra_{name}"]
         assert {sample.value for sample in family.samples} == {0}, f"give {name} its {label} in LABEL_VALUES"

@@ -17,6 +17,7 @@ from pehra.messages.decision import (
     BY_DENY_LIST,
     BY_RULE,
     BY_SCORE,
+    DECIDERS,
     SPARED,
     WARMING_UP,
 )
@@ -40,7 +41,9 @@ class Policy:
         """Fill in the SCORED rows' decisions. Lists outrank rules, and the score decides what is left."""
         serving = self._serving
         rows["decided_by"] = BY_SCORE if serving.warm else WARMING_UP
-        serving.rules.apply(Facts(batch.payments, batch.values, batch.scores), rows)
+        facts = Facts(batch.payments, batch.values, batch.scores)
+        for name, hits in serving.rules.apply(facts, rows):
+            counts["rule_hits", name] += hits
         listed = serving.lists.find(rows)
         for i, (name, _) in listed.items():
             rows["action"][i], rows["decided_by"][i] = _LISTS[name]
@@ -84,8 +87,9 @@ def _count(rows: Array, alerts: Array, counts: Counter[tuple[str, str]]) -> None
     counts["scores", "allow"] += len(rows) - len(alerts)
     if not len(alerts):
         return
-    decisions = zip(*(rows[field][alerts].tolist() for field in ("action", "spared")), strict=True)
-    for (action, spared), count in Counter(decisions).items():
+    columns = (rows[field][alerts].tolist() for field in ("action", "decided_by", "spared"))
+    for (action, decider, spared), count in Counter(zip(*columns, strict=True)).items():
         counts["scores", ACTIONS[action]] += count
+        counts["alerts", DECIDERS[decider]] += count
         if spared:
             counts["blocks_spared", SPARED[spared]] += count

@@ -6,6 +6,7 @@ import numpy as np
 
 from pehra.compiled import Array, kernel
 from pehra.decisions.serving import Serving
+from pehra.features.reputation import ROLES, STANDING
 from pehra.features.scales import MISSING
 from pehra.messages.outgoing import Reason
 from pehra.model.basis import expand, scratch
@@ -14,6 +15,8 @@ _MOST = 3
 _USUAL = 0.2
 """A value is usual if more than this share of payments have it or a rarer one."""
 _RAREST = 0.001
+_ALIKE = ("amount", "hour", "payments_", "payee_payments", "payee_newcomer")
+"""Features that begin with the same one of these tell an analyst much the same."""
 
 
 class Reasons:
@@ -22,12 +25,13 @@ class Reasons:
         alone = terms[terms["axes"] == 1]
         self._terms = alone[np.unique(alone["feature"][:, 0], return_index=True)[1]]
         """The coarsest term of each feature, whose exposure is a histogram of its recent values."""
+        self._topics = np.unique(list(map(_topic, serving.basis.names)), return_inverse=True)[1]
 
     def of(self, values: Array, all_codes: Array, which: Array) -> dict[int, list[Reason]]:
         """The reasons for the payments at these positions, the largest share first."""
         codes, features = all_codes[which], self._serving.basis.features
         _, shares = self._serving.explain(codes)
-        chosen = _choose(self._terms, self._serving.exposure, codes, shares).tolist()
+        chosen = _choose(self._terms, self._topics, self._serving.exposure, codes, shares).tolist()
         return {
             i: [
                 Reason(features[f].name, features[f].say(values[f, i]), float(own[f]))
@@ -37,9 +41,16 @@ class Reasons:
         }
 
 
+def _topic(feature: str) -> str:
+    role, _, measure = feature.partition("_")
+    if role in ROLES and measure in (STANDING.names or ()):
+        return f"reports on the {role}"
+    return next((start for start in _ALIKE if feature.startswith(start)), feature)
+
+
 @kernel
-def _choose(terms: Array, exposure: Array, codes: Array, shares: Array) -> Array:
-    """The features to name for each payment, padded with -1.
+def _choose(terms: Array, topics: Array, exposure: Array, codes: Array, shares: Array) -> Array:
+    """The features to name for each payment, at most one of each topic, padded with -1.
 
     "kind is p2p" raises the score of every transfer, and tells an analyst nothing about this one. So a
     share counts by how surprising its value is, and a usual value is named only if there is nothing else.
@@ -61,7 +72,8 @@ def _choose(terms: Array, exposure: Array, codes: Array, shares: Array) -> Array
         for place in range(_MOST):
             best = merits.argmax()
             if merits[best] > 0:
-                chosen[i, place], merits[best] = best, 0
+                chosen[i, place] = best
+                merits[topics == topics[best]] = 0
     return chosen
 
 

@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -53,18 +54,18 @@ class Rules:
     def read(cls, settings: Settings, features: Sequence[Feature]) -> Self:
         """The rules in the settings, then those in the file that the settings name."""
         path = settings.decisions.rules
-        return cls(_with_file((), path) if path else (), _names(settings, features))
+        return cls(_with_file(settings.rules, path) if path else settings.rules, _names(settings, features))
 
     def __len__(self) -> int:
         return len(self.rules)
 
-    def apply(self, facts: Facts, rows: Array) -> dict[str, int]:
+    def apply(self, facts: Facts, rows: Array) -> list[tuple[str, int]]:
         """Mark the SCORED rows with their hits and the deciding rule's action. Counts the rules that hit."""
         if not self.rules:
-            return {}
+            return []
         hits = self._conditions.hold(facts, len(rows))
         counts = _mark(hits, self._ranks, self._actions, self.set.id, rows).tolist()
-        return {name: count for name, count in zip(self.set.names, counts, strict=True) if count}
+        return list(compress(zip(self.set.names, counts, strict=True), counts))
 
     def reason(self, place: int) -> Reason:
         return self._reasons[place]

@@ -62,8 +62,9 @@ def plan(settings: Settings) -> dict[Stream, Topic]:
         Stream.EXAMPLES: log(Stream.EXAMPLES, 1, DAY_MS, 6 * DAY_MS),
         Stream.PAYEES: compacted(Stream.PAYEES, wide),
         Stream.PROFILES: compacted(Stream.PROFILES, wide),
-        # Every commit leaves a marker here, which compaction keeps for as long as it keeps tombstones.
+        # Every commit leaves a marker in these, which compaction keeps for as long as it keeps tombstones.
         Stream.CHECKPOINTS: compacted(Stream.CHECKPOINTS, delete_retention_ms=10 * MINUTE_MS),
+        Stream.OUTLOOKS: compacted(Stream.OUTLOOKS, delete_retention_ms=10 * MINUTE_MS),
         # Named apart, so that a right to read every topic that starts with "pehra." does not cover it.
         Stream.SECRET: compacted(Stream.SECRET)._replace(name=f"{settings.kafka.prefix}pehra-secret"),
     }

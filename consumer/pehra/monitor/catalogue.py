@@ -1,6 +1,6 @@
 """Every metric, declared once. Their labels take few values, so the number of series is bounded."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, disable_created_metrics
@@ -9,12 +9,18 @@ from prometheus_client.registry import Collector
 
 from pehra.compiled import Array
 from pehra.labels import rule
+from pehra.messages.decision import SPARED
 from pehra.messages.internal import ACTIONS
 from pehra.messages.vocabulary import Cause
 
 COUNTERS = {
     # name: (label, help)
     "scores": ("action", "Payments scored."),
+    "alerts": (
+        "decider",
+        "Reviews and blocks, by what decided them. Only those by score spend the alert budget.",
+    ),
+    "rule_hits": ("rule", "Payments that a rule matched, whether or not it decided, and in shadow too."),
     "late_scores": ("", "Scores made too long after their payment arrived to count as a block."),
     "blocks_spared": (
         "why",
@@ -31,19 +37,23 @@ COUNTERS = {
     "transactions": ("outcome", "Kafka transactions: committed, aborted, or in doubt and so restarted."),
     "lost_input": ("topic", "Times that records left a topic before Pehra had read them."),
     "requests": ("outcome", "HTTP requests: scored, timed_out, labelled, explained, refused or unavailable."),
-    "refused": ("what", "Models, commands and lists that could not be read and were not used."),
+    "refused": (
+        "what",
+        "Models, commands, lists, rules and outlooks that could not be read and were not used.",
+    ),
 }
 
 LABEL_VALUES: dict[str, Sequence[str]] = {
     "scores": ACTIONS,
-    "blocks_spared": ("late", "capped", "explored", "one_report", "switched_off"),
+    "blocks_spared": SPARED[1:],
+    "alerts": ("score", "rule", "deny_list"),
     "repeats": ("warm_start", "score", "join"),
     "labels": (*rule.OUTCOMES, "early", "parked", "unmatched", "suspect", "released", "discarded"),
     "examples": ("learnt", "unsampled", "skipped"),
     "dead_letters": tuple(Cause),
     "transactions": ("committed", "aborted", "restarted"),
     "requests": ("scored", "timed_out", "labelled", "explained", "refused", "unavailable"),
-    "refused": ("model", "command", "lists"),
+    "refused": ("model", "command", "lists", "rules", "outlook"),
 }
 """These series start at zero, because Prometheus sees no increase in a series's first sample."""
 
@@ -52,7 +62,7 @@ PARTITION_GAUGES = {
     "restore_offsets": "Offsets that a restore has still to go over.",
     "profiles": "Payer profiles in memory.",
     "review_threshold": "The score above which a payment is reviewed.",
-    "alert_budget": "The share of payments that the threshold aims to flag.",
+    "alert_budget": "The share of a usual day's payments that the threshold aims to flag.",
     "cached_payments": "Payments whose features are kept for a label.",
     "waiting_payments": "Payments that have not had their turn to be learnt.",
     "suspect_labels": "Labels that the guard holds for the operator.",
@@ -143,6 +153,7 @@ class Metrics:
         for name, values in LABEL_VALUES.items():
             for value in values:
                 self.add(name, value, 0)
+        self._kept: dict[str, Set[str]] = {}
         self._about = TRAINER_GAUGES | PROCESS_GAUGES
         self._gauges: dict[str, Gauge] = {}
         self.partition_gauges = {
@@ -156,6 +167,15 @@ class Metrics:
     def add(self, name: str, label: str = "", count: float = 1) -> None:
         counter = self._counters[name]
         (counter.labels(label) if label else counter).inc(count)
+
+    def keep(self, name: str, labels: Set[str]) -> None:
+        """Give a counter just these series, for labels that come and go with an edit."""
+        counter = self._counters[name]
+        for label in self._kept.get(name, frozenset()) - labels:
+            counter.remove(label)
+        for label in labels:
+            counter.labels(label)
+        self._kept[name] = labels
 
     def set(self, name: str, value: float, label: str = "") -> None:
         """A gauge appears when it is first set, so that a process which has no such figure shows none."""

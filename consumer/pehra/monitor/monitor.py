@@ -23,6 +23,8 @@ from pehra.stages.fold import Outcome
 from pehra.stages.serving_state import ServingState
 
 _REPEAT_AFTER_S = 10.0
+_EDITED = ("lists", "rules")
+"""Each edit of these files gets its answer in the log, however soon it follows another."""
 _ALARMS = {
     "reports_stopped": "Fraud reports have stopped. Silence is not counted as good until they return.",
     "suspect_labels": "The label feed looks broken, so its labels are held. See `pehra labels --help`.",
@@ -91,6 +93,7 @@ class Monitor:
         self.metrics.set("model_version", serving_state.version)
         self.metrics.set("model_warm", serving_state.warm)
         self.metrics.set("blocking_on", blocking_enabled and serving_state.blocking)
+        self.metrics.keep("rule_hits", frozenset(serving_state.rules.set.names))
         if serving_state.version:
             self.metrics.set("model_age_seconds", time.time() - serving_state.published_ms / 1000)
         if not (shifts := self._shift.figures()):
@@ -147,7 +150,7 @@ class Monitor:
 
     def refused(self, what: str, why: str) -> None:
         self.metrics.add("refused", what)
-        log.warning("%s", why) if what == "lists" else self._warn(what, why)  # each edit gets its answer
+        log.warning("%s", why) if what in _EDITED else self._warn(what, why)
 
     def _warn(self, about: str, text: str) -> None:
         if time.monotonic() - self._warned_s.get(about, -_REPEAT_AFTER_S) >= _REPEAT_AFTER_S:

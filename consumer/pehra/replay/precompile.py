@@ -23,7 +23,7 @@ def precompile(settings: Settings, learning: bool) -> None:
     rows["id"] = np.random.default_rng(0).integers(1, 2**63, (count, 2))
     rows["payer"] = rows["payee"] = rows["id"][:, 0]
     rows["time_ms"] = DAY_MS + np.arange(count) * HOUR_MS
-    if settings.decisions.rules:  # the file may have none yet
+    if settings.rules or settings.decisions.rules:  # the file may have none yet
         pipeline.serving_state.rules = Rules([Rule(name="all", when="TRUE", action="review", shadow=True)])
     _, [scored] = pipeline.score(Payments(rows, [""] * count, {}))
     Reasons(pipeline.serving_state).of(np.ones((scored.codes.shape[1], 1)), scored.codes[:1], np.arange(1))

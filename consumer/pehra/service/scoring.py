@@ -8,11 +8,14 @@ from itertools import pairwise
 from confluent_kafka import Message
 
 from pehra.decisions.lists import Lists
+from pehra.decisions.outlook import Outlook
 from pehra.decisions.rules import Rules
 from pehra.errors import FormatError, PehraError
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.contract import Pace
+from pehra.kafka.reader import Reader
 from pehra.kafka.task import Job
+from pehra.messages import wire
 from pehra.messages.events import Payments
 from pehra.messages.hashing import Hasher
 from pehra.monitor.monitor import Monitor
@@ -37,6 +40,7 @@ class Scoring(Service):
     def __init__(self, cluster: Cluster, monitor: Monitor) -> None:
         super().__init__(cluster, monitor)
         self.serving_state = ServingState(self.basis, self._partitions)
+        self._outlooks_topic = cluster.name(Stream.OUTLOOKS)
         self._files = {
             "lists": (WatchedFile(self.settings.decisions.lists, cleared="[deny]"), self._read_lists),
             "rules": (WatchedFile(self.settings.decisions.rules, cleared="rules = []"), self._read_rules),
@@ -71,8 +75,23 @@ class Scoring(Service):
             self._partitions,
         )
 
+    def catch_up(self, reader: Reader) -> None:
+        """Scoring does not wait for the outlooks. Until they come, all are taken to be like its own."""
+        super().catch_up(reader)
+        reader.follow(self.cluster.name(self.broadcast), reader.position, beside=[self._outlooks_topic])
+
     def listen(self, batch: Sequence[Message]) -> None:
-        for update in decoding.model_updates(batch):
+        if not batch:
+            return
+        outlooks = {
+            record.key(): record.value() for record in batch if record.topic() == self._outlooks_topic
+        }
+        for value in filter(None, outlooks.values()):
+            try:
+                self.serving_state.outlooks.hear(wire.decode(value, Outlook))
+            except FormatError as error:
+                self.monitor.refused("outlook", f"Ignoring another partition's alert counts. {error}")
+        for update in decoding.model_updates([r for r in batch if r.topic() != self._outlooks_topic]):
             if isinstance(update, FormatError):
                 self.monitor.refused("model", f"Still serving model {self.serving_state.version}. {update}")
             else:

@@ -20,6 +20,7 @@ from pehra.settings.kafka import Kafka, Topics
 from pehra.settings.labels import Labels
 from pehra.settings.learning import Learning
 from pehra.settings.metrics import Metrics
+from pehra.settings.rules import RuleList
 from pehra.settings.section import setting
 
 
@@ -44,6 +45,7 @@ class Settings(BaseSettings):
     learning: Learning = Learning()
     decisions: Decisions = Decisions()
     blocking: Blocking = Blocking()
+    rules: RuleList = setting((), "Conditions with actions. See [Rules](rules.md).")
     api: Api = Api()
     metrics: Metrics = Metrics()
 

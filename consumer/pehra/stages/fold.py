@@ -36,6 +36,7 @@ class Stream(StrEnum):
     MODEL = "model"
     TRAINER = "trainer"
     VERSIONS = "versions"
+    OUTLOOKS = "outlooks"
     CONTROL = "control"
     CHECKPOINTS = "checkpoints"
     SECRET = "secret"

@@ -121,6 +121,8 @@ class Score(Stage[Payments]):
         if sends := self.memory.save(turn, self.time.settled_ms):
             thresholds = Thresholds(self.policy.budget.history.copy())
             sends.append(Send(Stream.PROFILES, thresholds, self._partition, "thresholds"))
+        if outlook := self.policy.budget.post(turn.now_ms):
+            sends.append(Send(Stream.OUTLOOKS, outlook, key=str(self._partition)))
         return sends
 
     def checkpoint(self) -> bytes:
