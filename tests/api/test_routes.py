@@ -62,13 +62,14 @@ def test_labels_that_kafka_has_not_confirmed_are_not_accepted(start, monkeypatch
 
 
 def test_a_bad_request_gets_a_problem_that_names_the_field_and_writes_nothing(start, topics):
-    url = start()
+    url = start(input={"values": {"kind": {"refund": "skip"}}})
     for path, body, status, detail in [
         ("score", b"{", 400, "not JSON"),
         ("score", b"", 400, "not JSON"),
         ("score", [payment("T1")], 422, "one JSON object"),
         ("score", payment("T1", amount="secret@okbank"), 422, "amount"),
         ("score", payment("T1", payee=None), 422, "payee is missing"),
+        ("score", payment("T1", kind="refund"), 422, "skip"),
         ("score", payment("T1", note="x" * 70_000), 413, "65,536 bytes"),
         ("score", iter([b" " * 40_000] * 50), 413, "65,536 bytes"),
         ("labels", [label("T1"), {"id": "T2"}], 422, "label 2: fraud"),

@@ -20,6 +20,7 @@ MOST = LEAST | {
     "volumes": [{"name": "tls", "secret": {"secretName": "tls"}}],
     "volumeMounts": [{"name": "tls", "mountPath": "/tls"}],
     "learner": {"storage": {"className": "fast"}},
+    "api": {"enabled": True, "existingSecret": "api-token"},
     "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
     "prometheusRule": {"enabled": True},
 }
@@ -65,6 +66,15 @@ def test_the_pods_get_settings_that_pehra_reads_and_prometheus_gets_every_alert(
         assert (settings.secret.get_secret_value(), settings.labels.wait_ms) == ("key", 7_200_000)
     alerts = yaml.safe_load((CONFIG / "prometheus" / "alerts.yml").read_text())
     assert resources["PrometheusRule", "pehra"]["spec"] == alerts
+
+
+def test_the_api_gets_its_token_from_a_secret_and_a_service_that_leads_to_it():
+    resources = rendered(MOST)
+    pod = resources["Deployment", "pehra-api"]["spec"]["template"]
+    token = {"name": "PEHRA_API__TOKEN", "valueFrom": {"secretKeyRef": {"name": "api-token", "key": "token"}}}
+    assert token in pod["spec"]["containers"][0]["env"]
+    assert resources["Service", "pehra"]["spec"]["selector"] == pod["metadata"]["labels"]
+    assert "api.existingSecret" in helm("template", "pehra", values=LEAST | {"api": {"enabled": True}}).stderr
 
 
 def test_a_value_that_has_no_default_is_asked_for():

@@ -40,6 +40,16 @@ learner:
     size: 20Gi
     className: "" # the cluster's default
 
+# `pehra serve`, on port 8080 of a Service with the release's name.
+api:
+  enabled: false
+  existingSecret: "" # required: a Secret whose entry `token` is the bearer token
+  replicas: 2
+  resources:
+    requests: { cpu: 500m, memory: 512Mi }
+  nodeSelector: {}
+  tolerations: []
+
 # These two need the Prometheus Operator. Its Prometheus selects them by their labels.
 serviceMonitor:
   enabled: false

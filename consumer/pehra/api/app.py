@@ -49,6 +49,10 @@ class Routes:
         payments, rejections = self._parser.payments([body], [0])
         if rejections:
             raise Problem.of(rejections[0])
+        if not payments.ids:
+            raise Problem(
+                HTTPStatus.UNPROCESSABLE_ENTITY, "the settings under [input] skip it, as no payment"
+            )
         [id] = payments.ids
         score = await self._bridge.score(id, body, began_s + self._api.deadline_ms / 1000 - time.monotonic())
         self._metrics.add("requests", "scored" if score else "timed_out")

@@ -11,6 +11,7 @@ from pehra.api.problems import Problem
 from pehra.api.recent_scores import REMEMBERED, RecentScores
 from pehra.kafka.clients import refuse_if_denied, waiting
 from pehra.kafka.cluster import Cluster
+from pehra.kafka.records import ANY_PARTITION, Records, label_records
 from pehra.kafka.tail import Tail
 from pehra.stages.fold import Stream
 
@@ -19,6 +20,14 @@ _NEW_PARTITIONS_EVERY_S = 10.0
 _LABEL_PATIENCE_S = 5.0
 _LAST_FLUSH_S = 3.0
 _PRODUCER = {"linger.ms": 1, "queue.buffering.max.kbytes": 65_536, "queue.buffering.max.messages": 100_000}
+
+_Delivered = Callable[[KafkaError | None, Message], None]
+
+
+def _report_failure(error: KafkaError | None, record: Message) -> None:
+    if error:
+        refuse_if_denied(error, f"Write to topic {record.topic()}")
+        waiting(error)
 
 
 class Bridge:
@@ -51,7 +60,7 @@ class Bridge:
 
     async def score(self, id: str, payment: bytes, timeout_s: float) -> bytes | None:
         """The payment's score message. A retry is written too, because it may bring a new outcome."""
-        self._write(Stream.TRANSACTIONS, payment, id, _report_failure)
+        self._write(Records(self._cluster.name(Stream.TRANSACTIONS), ANY_PARTITION, [id], [payment]))
         return await self._scores.wait_for(id.encode(), timeout_s)
 
     async def label(self, labels: Sequence[bytes]) -> None:
@@ -62,28 +71,20 @@ class Bridge:
             _report_failure(error, record)
             deliveries.put_nowait(error)
 
-        for label in labels:  # One key keeps them in order, as a verdict and its reversal must be.
-            self._write(Stream.LABELS, label, "api", delivered)
+        self._write(label_records(self._cluster.name(Stream.LABELS), labels), delivered)
         with suppress(TimeoutError):
             async with asyncio.timeout(_LABEL_PATIENCE_S):
                 if not any([await deliveries.get() for _ in labels]):
                     return
         raise Problem(HTTPStatus.SERVICE_UNAVAILABLE, "Kafka has not confirmed the labels. Send them again.")
 
-    def _write(
-        self, stream: Stream, value: bytes, key: str, delivered: Callable[[KafkaError | None, Message], None]
-    ) -> None:
+    def _write(self, records: Records, delivered: _Delivered = _report_failure) -> None:
         try:
-            self._producer.produce(self._cluster.name(stream), value, key, on_delivery=delivered)
+            for key, value in zip(records.keys, records.values, strict=True):
+                self._producer.produce(records.topic, value, key, records.partition, on_delivery=delivered)
         except (BufferError, KafkaException):
             raise Problem(HTTPStatus.SERVICE_UNAVAILABLE, "Kafka is not taking messages now.") from None
 
     def _receive(self, records: Sequence[Message]) -> None:
         for record in records:
             self._scores.add(record.key() or b"", record.value() or b"")
-
-
-def _report_failure(error: KafkaError | None, record: Message) -> None:
-    if error:
-        refuse_if_denied(error, f"Write to topic {record.topic()}")
-        waiting(error)

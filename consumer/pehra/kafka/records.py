@@ -58,3 +58,8 @@ def dead_letter(cluster: Cluster, record: Message, rejection: Rejection) -> Reco
     if len(key or b"") + len(value or b"") > DEAD_LETTER_BYTES - 2**16:
         key, value, headers["pehra.truncated"] = key and key[:1024], value and value[: 2**20], "true"
     return Records(cluster.name(Stream.DEAD_LETTERS), ANY_PARTITION, [key], [value], headers)
+
+
+def label_records(topic: str, labels: Sequence[bytes]) -> Records:
+    """All in one partition, so that a verdict and its reversal keep their order."""
+    return Records(topic, 0, [None] * len(labels), labels)

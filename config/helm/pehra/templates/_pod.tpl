@@ -1,4 +1,4 @@
-{{/* A pod template. It takes `root`, `role`, `args`, and `claimsState` if a claim provides the volume `state`. */}}
+{{/* A pod template. It takes `root`, `role`, `args`, any `env` of its own, and `claimsState` if a claim provides the volume `state`. */}}
 {{- define "pehra.pod" -}}
 {{- $values := .root.Values }}
 {{- $own := index $values .role -}}
@@ -41,7 +41,7 @@ spec:
         {{- if $values.existingSecret }}
         - { name: PEHRA_SECRET_FILE, value: /etc/pehra-secret/secret }
         {{- end }}
-        {{- range $values.env }}
+        {{- range concat $values.env (.env | default list) }}
         - {{ toJson . }}
         {{- end }}
       envFrom: {{ toJson $values.envFrom }}
