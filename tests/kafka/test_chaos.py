@@ -28,7 +28,7 @@ def test_each_payment_is_scored_and_learnt_once_through_chaos(new_broker, tmp_pa
         def series():
             return sum(p.get("/metrics")[1].count("\npehra_lag_offsets{") for p in chaos.members["score"])
 
-        chaos.members["score"][0].wait_for(lambda: series() == 12, "one series for each partition")
+        chaos.members["score"][0].wait_for(lambda: series() == 16, "one series for each partition")
 
         trial.play(3_600_000)
         broker.kill()

@@ -8,6 +8,7 @@ from confluent_kafka import KafkaException
 from typer import Exit, Option, Typer
 
 from pehra.cli.blocking import blocking
+from pehra.cli.compare import compare
 from pehra.cli.dead_letters import dead_letters
 from pehra.cli.demo import demo
 from pehra.cli.labels import labels
@@ -32,6 +33,7 @@ app.command()(learn)
 app.command()(serve)
 app.command()(simulate)
 app.command()(replay)
+app.command()(compare)
 app.command()(topics)
 for name, group in {
     "model": model,

@@ -1,6 +1,6 @@
 """`pehra learn`."""
 
-from pehra.cli.options import Bootstrap, Config, From, MetricsPort, Prefix, kafka_settings
+from pehra.cli.options import Bootstrap, Config, From, MetricsPort, Prefix, Shadow, kafka_settings
 from pehra.cli.process import run_service
 
 
@@ -8,8 +8,11 @@ def learn(
     config: Config = None,
     bootstrap: Bootstrap = None,
     prefix: Prefix = None,
+    shadow: Shadow = None,
     metrics_port: MetricsPort = None,
     start: From = None,
 ) -> None:
     """Learn from labels and publish the model. Start more of these to scale out."""
-    run_service("learn", kafka_settings(config, bootstrap, prefix, metrics={"port": metrics_port}), start)
+    run_service(
+        "learn", kafka_settings(config, bootstrap, prefix, shadow, metrics={"port": metrics_port}), start
+    )

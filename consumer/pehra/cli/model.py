@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from pehra.cli.options import QUEUED, AsJson, Bootstrap, Config, Prefix, control, kafka_settings
+from pehra.cli.options import QUEUED, AsJson, Bootstrap, Config, Prefix, Shadow, control, kafka_settings
 from pehra.errors import PehraError
 
 model = Typer(help="See, save, pause and roll back the model.")
@@ -19,12 +19,13 @@ def list_(
     config: Config = None,
     bootstrap: Bootstrap = None,
     prefix: Prefix = None,
+    shadow: Shadow = None,
 ) -> None:
     """List the versions that you can go back to."""
     from pehra.cli.model_tables import history_as_json, print_history
     from pehra.service import stored
 
-    cluster = control(config, bootstrap, prefix).cluster
+    cluster = control(config, bootstrap, prefix, shadow).cluster
     state = stored.trainer_checkpoint(cluster)
     queued = [command for _, command in stored.inbox(cluster, state).since(0)]
     print(history_as_json(state, queued)) if as_json else print_history(state, queued, cluster.settings)
@@ -37,6 +38,7 @@ def show(
     config: Config = None,
     bootstrap: Bootstrap = None,
     prefix: Prefix = None,
+    shadow: Shadow = None,
 ) -> None:
     """Say in plain words what the model has learnt."""
     from pehra.cli.model_tables import print_model
@@ -45,11 +47,11 @@ def show(
 
     if file and version is not None:
         raise PehraError("A file holds one model. Give the file or --version, not both.")
-    settings = kafka_settings(config, bootstrap, prefix)
+    settings = kafka_settings(config, bootstrap, prefix, shadow)
     if file:
         print_model(read_model(file), settings)
     else:
-        snapshot = stored.snapshot(control(config, bootstrap, prefix).cluster, version)
+        snapshot = stored.snapshot(control(config, bootstrap, prefix, shadow).cluster, version)
         print_model(ModelFile.of(settings, snapshot), settings)
 
 
@@ -60,13 +62,14 @@ def export(
     config: Config = None,
     bootstrap: Bootstrap = None,
     prefix: Prefix = None,
+    shadow: Shadow = None,
 ) -> None:
     """Write weights, optimiser state and reputations to a file."""
     from pehra.model.file import ModelFile, write_model
     from pehra.service import keys, stored
     from pehra.service.secret import with_secret
 
-    cluster = control(config, bootstrap, prefix).cluster
+    cluster = control(config, bootstrap, prefix, shadow).cluster
     settings, snapshot = with_secret(cluster), stored.snapshot(cluster, version)
     write_model(file, ModelFile.of(settings, snapshot))
     print(f"Wrote the model and {len(snapshot.reputations):,} reputations to {file}, with no payer profiles.")
@@ -76,13 +79,19 @@ def export(
 
 
 @model.command("import")
-def import_(file: Path, config: Config = None, bootstrap: Bootstrap = None, prefix: Prefix = None) -> None:
+def import_(
+    file: Path,
+    config: Config = None,
+    bootstrap: Bootstrap = None,
+    prefix: Prefix = None,
+    shadow: Shadow = None,
+) -> None:
     """Go on from a model file. Before the scorers' first start, this loads payer profiles too."""
     from pehra.cli.model_tables import print_unused
     from pehra.model.file import read_model
     from pehra.service.warm_start import HOW_TO_SHARE_KEY, import_model
 
-    settings, saved = kafka_settings(config, bootstrap, prefix), read_model(file)
+    settings, saved = kafka_settings(config, bootstrap, prefix, shadow), read_model(file)
     imported = import_model(settings, saved, file)
     reputations = len(saved.snapshot.reputations)
     what = (
@@ -103,16 +112,20 @@ def import_(file: Path, config: Config = None, bootstrap: Bootstrap = None, pref
 
 
 @model.command()
-def pause(config: Config = None, bootstrap: Bootstrap = None, prefix: Prefix = None) -> None:
+def pause(
+    config: Config = None, bootstrap: Bootstrap = None, prefix: Prefix = None, shadow: Shadow = None
+) -> None:
     """Hold weights and reputations still. Labels that come meanwhile are never learnt."""
-    done = control(config, bootstrap, prefix).pause(on=True)
+    done = control(config, bootstrap, prefix, shadow).pause(on=True)
     print("Learning is paused. Scoring goes on, with the model as it is." if done else QUEUED)
 
 
 @model.command()
-def resume(config: Config = None, bootstrap: Bootstrap = None, prefix: Prefix = None) -> None:
+def resume(
+    config: Config = None, bootstrap: Bootstrap = None, prefix: Prefix = None, shadow: Shadow = None
+) -> None:
     """Learn again."""
-    print("Learning has resumed." if control(config, bootstrap, prefix).pause(on=False) else QUEUED)
+    print("Learning has resumed." if control(config, bootstrap, prefix, shadow).pause(on=False) else QUEUED)
 
 
 @model.command()
@@ -121,11 +134,12 @@ def rollback(
     config: Config = None,
     bootstrap: Bootstrap = None,
     prefix: Prefix = None,
+    shadow: Shadow = None,
 ) -> None:
     """Go back to a version's weights, optimiser state and reputations."""
     from pehra.service import stored
 
-    controls = control(config, bootstrap, prefix)
+    controls = control(config, bootstrap, prefix, shadow)
     done = controls.adopt(stored.snapshot(controls.cluster, version), f"rollback to {version}")
     undo = "The model that it replaced is in `pehra model list`."
     print(

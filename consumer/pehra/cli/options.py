@@ -20,6 +20,12 @@ Bootstrap = Annotated[
 Prefix = Annotated[
     str | None, Option(help="Put before every topic, group and transactional id.", envvar="PEHRA_PREFIX")
 ]
+Shadow = Annotated[
+    str | None,
+    Option(
+        metavar="NAME", help="Act on a shadow, which reads the live input and writes only its own topics."
+    ),
+]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 MetricsPort = Annotated[int | None, Option(help="The port for /metrics, /healthz and /readyz.")]
 From = Annotated[
@@ -30,11 +36,17 @@ From = Annotated[
 ]
 
 
-def kafka_settings(config: Path | None, bootstrap: str | None, prefix: str | None, **more: Any) -> Settings:
-    return load_settings(config, {"kafka": {"bootstrap": bootstrap, "prefix": prefix}, **more})
+def kafka_settings(
+    config: Path | None, bootstrap: str | None, prefix: str | None, shadow: str | None = None, /, **more: Any
+) -> Settings:
+    return load_settings(
+        config, {"kafka": {"bootstrap": bootstrap, "prefix": prefix, "shadow": shadow}, **more}
+    )
 
 
-def control(config: Path | None, bootstrap: str | None, prefix: str | None) -> "Control":
+def control(
+    config: Path | None, bootstrap: str | None, prefix: str | None, shadow: str | None = None
+) -> "Control":
     from pehra.service.control import Control
 
-    return Control(kafka_settings(config, bootstrap, prefix))
+    return Control(kafka_settings(config, bootstrap, prefix, shadow))

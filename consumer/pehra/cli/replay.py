@@ -36,6 +36,7 @@ _COLUMN = _option(
 _LABEL_COLUMN = _option("The same for the labels file.", _READING, metavar="FIELD=HEADER")
 _TIME_FORMAT = _option("A strftime pattern, epoch_s, epoch_ms, or step:1h.", _READING, metavar="FORMAT")
 _SCORES = _option("Write each payment's score and action as CSV.", _WRITING)
+_INPUTS = _option("Write each payment's features and aggregates as CSV.", _WRITING)
 _REPORT = _option("Write an HTML page that compares Pehra with other models.", _WRITING)
 _JSON = _option("Print the report's figures as JSON.", _WRITING, "--json", metavar="")
 _SAVE_MODEL = _option("Save what was learnt, for `pehra model import`.", _WRITING)
@@ -51,6 +52,7 @@ def replay(
     label_column: Annotated[list[str] | None, _LABEL_COLUMN] = None,
     time_format: Annotated[str | None, _TIME_FORMAT] = None,
     scores: Annotated[Path | None, _SCORES] = None,
+    inputs: Annotated[Path | None, _INPUTS] = None,
     report: Annotated[Path | None, _REPORT] = None,
     as_json: Annotated[bool, _JSON] = False,
     save_model: Annotated[Path | None, _SAVE_MODEL] = None,
@@ -80,6 +82,7 @@ def replay(
         delay_ms=_delay_ms(label_delay),
         in_full=bool(report or as_json),
         scores=scores,
+        inputs=inputs,
         report=report,
         model=save_model,
         rejects=rejects,
@@ -132,7 +135,7 @@ def _show(findings: "Findings", job: "ReplayJob", as_json: bool) -> None:
     else:
         for part in summary(findings):
             console.print(part)
-        if written := [str(path) for path in (job.scores, job.report, job.model) if path]:
+        if written := [str(path) for path in (job.scores, job.inputs, job.report, job.model) if path]:
             console.print(f"Wrote {', '.join(written)}.")
         if findings.comparison and not job.in_full:
             console.print("Add --report FILE to compare with a frozen and a retrained model.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from pehra.cli.options import Bootstrap, Config, Prefix, kafka_settings
+from pehra.cli.options import Bootstrap, Config, Prefix, Shadow, kafka_settings
 
 if TYPE_CHECKING:
     from pehra.kafka.cluster import Cluster
@@ -23,13 +23,14 @@ def topics(
     config: Config = None,
     bootstrap: Bootstrap = None,
     prefix: Prefix = None,
+    shadow: Shadow = None,
 ) -> None:
     """Print the topics, their settings and the least ACLs that Pehra needs. It does not connect."""
     from pehra.kafka.cluster import Cluster
     from pehra.kafka.provision import portable
     from pehra.service.rights import grants
 
-    cluster = Cluster(kafka_settings(config, bootstrap, prefix))
+    cluster = Cluster(kafka_settings(config, bootstrap, prefix, shadow))
     if managed:
         cluster.topics = {s: t._replace(config=portable(t.config)) for s, t in cluster.topics.items()}
     if as_json:

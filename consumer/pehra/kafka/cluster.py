@@ -40,7 +40,13 @@ class Cluster:
 
     def group(self, service: str) -> str:
         """Also the start of the service's transactional ids."""
-        return f"{self.settings.kafka.prefix}pehra.{service}"
+        return f"{self.settings.kafka.own()}.{service}"
+
+    @cached_property
+    def live(self) -> "Cluster":
+        """The deployment that this one shadows."""
+        kafka = self.settings.kafka.model_copy(update={"shadow": None})
+        return Cluster(self.settings.model_copy(update={"kafka": kafka}), self.embedded)
 
     @cached_property
     def admin(self) -> AdminClient:
@@ -62,7 +68,7 @@ class Cluster:
 
     @property
     def how_to_start_afresh(self) -> str:
-        own = f"{self.settings.kafka.prefix}pehra.*"
+        own = f"{self.settings.kafka.own()}.*"
         return f"To start afresh and lose all that was learnt, stop Pehra and delete the topics {own}"
 
     def prepare(self) -> None:

@@ -9,7 +9,8 @@ from pehra.stages.fold import Stream
 from pehra.units import DAY_MS, HOUR_MS, MINUTE_MS
 
 DEAD_LETTER_BYTES = 8 * 2**20
-USERS = (Stream.TRANSACTIONS, Stream.LABELS, Stream.SCORES, Stream.DEAD_LETTERS)
+INPUTS = (Stream.TRANSACTIONS, Stream.LABELS, Stream.LIVE_SCORES)
+USERS = (*INPUTS, Stream.SCORES, Stream.DEAD_LETTERS)
 
 Config = Mapping[str, str | int]
 
@@ -24,9 +25,8 @@ class Topic(NamedTuple):
 
 def plan(settings: Settings) -> dict[Stream, Topic]:
     def topic(stream: Stream, partitions: int, needs: Config, **more: str | int) -> Topic:
-        name = getattr(settings.topics, stream) if stream in USERS else f"pehra.{stream}"
         config = {**needs, **{key.replace("_", "."): value for key, value in more.items()}}
-        return Topic(settings.kafka.prefix + name, partitions, config, needs)
+        return Topic(_name(settings, stream), partitions, config, needs)
 
     def log(stream: Stream, partitions: int, least_ms: int, spare_ms: int) -> Topic:
         needs: dict[str, str | int] = own | {
@@ -50,6 +50,7 @@ def plan(settings: Settings) -> dict[Stream, Topic]:
         Stream.TRANSACTIONS: incoming(Stream.TRANSACTIONS, days=7),
         Stream.LABELS: incoming(Stream.LABELS, days=30),
         Stream.SCORES: topic(Stream.SCORES, wide, {}, retention_ms=7 * DAY_MS),
+        Stream.LIVE_SCORES: topic(Stream.LIVE_SCORES, wide, {}, retention_ms=7 * DAY_MS),
         Stream.DEAD_LETTERS: topic(
             Stream.DEAD_LETTERS,
             1,
@@ -57,22 +58,34 @@ def plan(settings: Settings) -> dict[Stream, Topic]:
             retention_ms=30 * DAY_MS,
         ),
         Stream.BY_PAYEE: log(Stream.BY_PAYEE, wide, DAY_MS, 6 * DAY_MS),
+        Stream.BY_DEVICE: log(Stream.BY_DEVICE, wide, DAY_MS, 6 * DAY_MS),
         Stream.PAYMENTS: log(Stream.PAYMENTS, wide, DAY_MS, 6 * DAY_MS),
         Stream.LEDGER: log(Stream.LEDGER, wide, settings.labels.window_ms, 7 * DAY_MS),
         Stream.EXAMPLES: log(Stream.EXAMPLES, 1, DAY_MS, 6 * DAY_MS),
         Stream.PAYEES: compacted(Stream.PAYEES, wide),
+        Stream.DEVICES: compacted(Stream.DEVICES, wide),
         Stream.PROFILES: compacted(Stream.PROFILES, wide),
         # Every commit leaves a marker in these, which compaction keeps for as long as it keeps tombstones.
         Stream.CHECKPOINTS: compacted(Stream.CHECKPOINTS, delete_retention_ms=10 * MINUTE_MS),
         Stream.OUTLOOKS: compacted(Stream.OUTLOOKS, delete_retention_ms=10 * MINUTE_MS),
-        # Named apart, so that a right to read every topic that starts with "pehra." does not cover it.
-        Stream.SECRET: compacted(Stream.SECRET)._replace(name=f"{settings.kafka.prefix}pehra-secret"),
     }
     topics |= {stream: compacted(stream) for stream in Stream if stream not in topics}
     if settings.secret:
         del topics[Stream.SECRET]
+    if not settings.kafka.shadow:
+        del topics[Stream.LIVE_SCORES]
     if len({topic.name for topic in topics.values()}) < len(topics):
         raise PehraError(
             "Two of the names under [topics] are the same, or one is that of a topic of Pehra's own."
         )
     return topics
+
+
+def _name(settings: Settings, stream: Stream) -> str:
+    """A shadow shares the user's input topics, and has its own copy of every other."""
+    kafka = settings.kafka
+    if stream == Stream.SECRET:  # named apart, so that a right to read "pehra.*" does not cover it
+        return kafka.own("pehra-secret")
+    if stream in (INPUTS if kafka.shadow else USERS):
+        return kafka.prefix + str(getattr(settings.topics, stream.removeprefix("live_")))
+    return f"{kafka.own()}.{stream.replace('_', '-')}"

@@ -32,6 +32,8 @@ class Scores(Struct, frozen=True):
     model: int
     rule_set: RuleSet | None = None
     """None if no rule matched any."""
+    inputs: Array | None = None
+    """The features before they were coded, a row for each feature."""
 
 
 class _Message(Struct, omit_defaults=True, gc=False):

@@ -9,6 +9,7 @@ from pehra.replay.files import read_labels, read_payments
 from pehra.replay.grading.findings import Findings, Rejected
 from pehra.replay.grading.grade import grade
 from pehra.replay.ground_truth import find_ground_truth
+from pehra.replay.inputs import InputsFile
 from pehra.replay.outputs import check_outputs, write_rejects, write_scores
 from pehra.replay.pipeline import Pipeline
 from pehra.replay.run import OnProgress, Run, run_backtest
@@ -26,6 +27,7 @@ class ReplayJob:
     in_full: bool
     """Whether to train the rivals and solve for regret, which takes several times as long as scoring."""
     scores: Path | None
+    inputs: Path | None
     report: Path | None
     model: Path | None
     rejects: Path | None
@@ -47,6 +49,7 @@ class ReplayJob:
     def _check(self, rejects: Path | None) -> None:
         outputs = {
             "--scores": self.scores,
+            "--inputs": self.inputs,
             "--report": self.report,
             "--save-model": self.model,
             "--rejects": rejects,
@@ -72,7 +75,8 @@ class ReplayJob:
     def _replay(self, feed: Feed, progress: OnProgress) -> Run:
         """The pipeline ends here, so that its cache is not in memory during grading."""
         pipeline = Pipeline(self.settings)
-        run = run_backtest(pipeline, feed, self.settings, self.in_full, progress)
+        inputs = InputsFile(self.inputs, pipeline.basis.names) if self.inputs else None
+        run = run_backtest(pipeline, feed, self.settings, self.in_full, progress, inputs)
         if self.model:
             deliver_rest(pipeline, feed.payments, feed.rows)
             pipeline.save(self.model)

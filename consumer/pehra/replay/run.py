@@ -8,16 +8,17 @@ import numpy as np
 
 from pehra.compiled import Array
 from pehra.decisions.rules import Rules
-from pehra.messages.internal import BLOCK, REVIEW, Scored
 from pehra.messages.outgoing import Reason
 from pehra.model.basis import Basis
 from pehra.replay.backtest import Tick, play
 from pehra.replay.feed import Feed
 from pehra.replay.files import PaymentFile
+from pehra.replay.inputs import InputsFile
 from pehra.replay.periods import Periods
 from pehra.replay.pipeline import Pipeline
 from pehra.settings import Settings
 from pehra.stages.fold import Count
+from pehra.stages.score import let_through
 
 OnProgress = Callable[[str, float], None]
 """Is told what is being done, and the share of it that is done."""
@@ -57,7 +58,12 @@ class Run:
 
 
 def run_backtest(
-    pipeline: Pipeline, feed: Feed, settings: Settings, keep_features: bool, progress: OnProgress = unwatched
+    pipeline: Pipeline,
+    feed: Feed,
+    settings: Settings,
+    keep_features: bool,
+    progress: OnProgress = unwatched,
+    inputs: InputsFile | None = None,
 ) -> Run:
     count, basis = len(feed.payments), pipeline.basis
     run = Run(
@@ -76,8 +82,13 @@ def run_backtest(
             _keep_scores(run, tick)
             _keep_model(run, pipeline, int(tick.positions[-1]))
             progress("Replaying", tick.positions[-1] / count)
+        if inputs and tick.scores.inputs is not None:
+            inputs.add(tick.scores.ids, tick.scores.inputs)
         if settings.blocking.enabled:
-            _let_through(tick.scored)
+            for scored in tick.scored:  # history cannot be blocked
+                let_through(scored.rows)
+    if inputs:
+        inputs.flush()
     _keep_model(run, pipeline, count - 1)
     run.weights.append(pipeline.serving_state.weights.copy())
     run.counts = pipeline.counts.copy()
@@ -100,10 +111,3 @@ def _keep_model(run: Run, pipeline: Pipeline, reached: int) -> None:
     while len(run.weights) < run.periods.starts.searchsorted(reached, "right"):
         run.weights.append(pipeline.serving_state.weights.copy())
     run.drifts += [reached] * (int(pipeline.trainer.status()["drift_events"]) - len(run.drifts))
-
-
-def _let_through(ledger: list[Scored]) -> None:
-    """History cannot be blocked. Each payment went through and could be reported, so it is learnt from."""
-    for scored in ledger:
-        scored.rows["action"][scored.rows["action"] == BLOCK] = REVIEW
-        scored.rows["weight"] = 1

@@ -39,9 +39,7 @@ class Service(ABC):
 
     @property
     def shared_settings(self) -> dict[str, str]:
-        topics = {f"topics.{name}": str(getattr(self.settings.topics, name)) for name in self.users_topics}
-        # Aggregates decide which stages run. Any other change to them can be rolled out.
-        return topics | {"aggregates": " ".join(job.name for job in self.jobs)}
+        return {f"topics.{name}": str(getattr(self.settings.topics, name)) for name in self.users_topics}
 
     def catch_up(self, reader: Reader) -> None:
         """Read the broadcast up to now, without waiting for a writer that died in a transaction."""

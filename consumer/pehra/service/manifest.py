@@ -60,13 +60,26 @@ def found(cluster: Cluster, founding: Settings | None = None) -> Manifest:
     """Begin a deployment. With no `secret` it gets a generated key, or the one in `founding`."""
     settings = cluster.settings
     if not settings.secret:
-        settings = founding or keys.with_new_key(settings)
+        settings = founding or _with_live_key(cluster) or keys.with_new_key(settings)
         if settings.secret:
             keys.store(cluster, settings.secret)
     ours = Manifest.of(settings)
     # Several processes may start at once. The first manifest stands, so compaction must keep each.
     offset = publish(cluster, [Send(Stream.CHECKPOINTS, ours, key=_KEY + ours.deployment)])
     return (read(cluster) if offset else None) or ours
+
+
+def _with_live_key(cluster: Cluster) -> Settings | None:
+    """A shadow hashes as the live deployment does, so that either can import the other's model whole."""
+    if (
+        not cluster.settings.kafka.shadow
+        or cluster.live.name(Stream.CHECKPOINTS) not in cluster.existing_topics()
+    ):
+        return None
+    if not (live := read(cluster.live)):
+        return None
+    key = keys.find(cluster.live, live.fixed["secret"])
+    return keys.keyed(cluster.settings, key) if key or live.fixed["secret"] == keys.UNKEYED else None
 
 
 def read(cluster: Cluster) -> Manifest | None:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from pehra.kafka.cluster import Cluster
+from pehra.kafka.topics import INPUTS
 from pehra.stages.fold import Stream
 
 _SERVICES = ("score", "learn")
@@ -22,7 +23,8 @@ def grants(cluster: Cluster) -> list[Grant]:
     topics = defaultdict(list)
     for stream, topic in cluster.topics.items():
         checked = ("DescribeConfigs",) if topic.needs else ()
-        topics[("Read", "Write", *checked), stream == Stream.SECRET].append(topic.name)
+        writes = () if cluster.settings.kafka.shadow and stream in INPUTS else ("Write",)
+        topics[("Read", *writes, *checked), stream == Stream.SECRET].append(topic.name)
     groups = [cluster.group(service) for service in _SERVICES]
     return [
         *(Grant("topic", names, operations) for (operations, _), names in topics.items()),

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
 
 from confluent_kafka import Message
 
@@ -54,7 +53,9 @@ class Scoring(Service):
                 decoding.incoming,
                 lambda *_: RoutePayments(self._parser, self._partitions),
             ),
-            *(self._recalling(by, then) for by, then in pairwise(hops(self.settings))),
+            self._recalling("payee", next_hop=hops(self.settings)[1]),
+            # It always runs, or a change of settings would strand the payments on their way to it.
+            self._recalling("device", next_hop="payer"),
             Job(
                 "score",
                 Stream.PAYMENTS,

@@ -12,6 +12,7 @@ from pydantic_settings import BaseSettings, InitSettingsSource, SettingsConfigDi
 from pydantic_settings import EnvSettingsSource as Environment
 
 from pehra.errors import PehraError
+from pehra.settings.aggregates import Aggregates
 from pehra.settings.api import Api
 from pehra.settings.decisions import Blocking, Decisions
 from pehra.settings.environment import refuse_misspelt
@@ -41,6 +42,7 @@ class Settings(BaseSettings):
     topics: Topics = Topics()
     input: Input = Input()
     signals: Signals = Signals()
+    aggregates: Aggregates = setting((), "Your own windowed counts and sums. docs/rules.md has examples.")
     labels: Labels = Labels()
     learning: Learning = Learning()
     decisions: Decisions = Decisions()

@@ -17,6 +17,11 @@ class Kafka(Section):
     prefix: str = setting(
         "", "Put before every topic, group and transactional id.", pattern=r"^[A-Za-z0-9._-]{0,40}$"
     )
+    shadow: str | None = setting(
+        None,
+        "What `--shadow` sets: the name of a shadow deployment.",
+        pattern=r"^[A-Za-z0-9_-]{1,40}$",
+    )
     partitions: int = setting(
         4, "Partitions of Pehra's own topics: the most scorers that share work. Fixed at the first start.",
         ge=1, le=256,
@@ -30,6 +35,10 @@ class Kafka(Section):
     client: dict[str, Annotated[SecretStr, BeforeValidator(str)]] = setting(
         {}, "librdkafka settings, such as security.protocol. An underscore stands for a dot."
     )
+
+    def own(self, start: str = "pehra") -> str:
+        """How the names of this deployment's own topics and groups begin."""
+        return f"{self.prefix}{start}.shadow.{self.shadow}" if self.shadow else self.prefix + start
 
     @field_validator("client", mode="before")
     @classmethod

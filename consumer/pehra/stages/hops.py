@@ -7,15 +7,16 @@ from pehra.messages.events import Payments
 from pehra.settings import Settings
 from pehra.stages.fold import Send, Stream
 
-READ_FROM = {"payee": Stream.BY_PAYEE, "payer": Stream.PAYMENTS}
-SAVED_IN = {"payee": Stream.PAYEES, "payer": Stream.PROFILES}
+READ_FROM = {"payee": Stream.BY_PAYEE, "device": Stream.BY_DEVICE, "payer": Stream.PAYMENTS}
+SAVED_IN = {"payee": Stream.PAYEES, "device": Stream.DEVICES, "payer": Stream.PROFILES}
 
-_BLOCK_ROWS = 1024  # a payment also carries its id as text, the user's signals, and what was recalled
+_BLOCK_ROWS = 768  # under 1 MB, with the longest ids and the most signals and aggregates
 
 
 def hops(settings: Settings) -> list[str]:
     """The fields, in order. SCORE is the last, since payers spread evenly and payees do not."""
-    return ["payee", "payer"]
+    by_device = any(aggregate.by == "device" for aggregate in settings.aggregates)
+    return ["payee", "device", "payer"] if by_device else ["payee", "payer"]
 
 
 def forward(payments: Payments, by: str, partitions: int) -> list[Send]:

@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 
 from pehra.arrays import shards
 from pehra.compiled import Array
+from pehra.features.aggregates.tracker import Windows
 from pehra.features.payee import Payees
 from pehra.features.payer import Payers
 from pehra.features.tracker import PAGE_ROWS, Page, Tracker
@@ -17,6 +18,7 @@ from pehra.stages.fold import Count, Send, Turn
 from pehra.stages.hops import SAVED_IN
 from pehra.stages.page_records import PageRecords
 from pehra.stages.paging import Pager, Round
+from pehra.units import DAY_MS
 
 
 class Replayed(Struct, frozen=True, tag="replayed"):
@@ -34,9 +36,13 @@ class Replayed(Struct, frozen=True, tag="replayed"):
 
 Remembered = Page | Replayed
 
+_UNDECLARED_MS = DAY_MS
+"""A table outlives its declaration by this long, so that a start with the wrong settings loses nothing."""
+
 
 def trackers_for(settings: Settings, by: str) -> list[Tracker]:
-    return [tracker for tracker in (Payers(settings.timezone), Payees()) if tracker.by == by]
+    built_in = [tracker for tracker in (Payers(settings.timezone), Payees()) if tracker.by == by]
+    return [*built_in, *(Windows(each, settings) for each in settings.aggregates if each.by == by)]
 
 
 class Memory:
@@ -46,6 +52,7 @@ class Memory:
         self.by, self._records = by, PageRecords(SAVED_IN[by], partition)
         self.trackers = {tracker.name: tracker for tracker in trackers_for(settings, by)}
         self._pagers = {name: Pager(tracker, offset) for name, tracker in self.trackers.items()}
+        self._undeclared: dict[str, Round] = {}
         self._replayed: Replayed | None = None
         self._unsaved = 0
 
@@ -66,13 +73,20 @@ class Memory:
         return {name: tracker.observe(payments) for name, tracker in self.trackers.items()}
 
     def save(self, turn: Turn, settled_ms: int) -> list[Send]:
-        """The pages that are due, and tombstones for the aggregates that are no longer declared."""
+        """The pages that are due."""
         payments, self._unsaved = self._unsaved, 0
-        sends = list(self._records.delete_all_but(self.trackers))
+        sends = list(self._expire_undeclared(turn.now_ms))
         for pager in self._pagers.values():
             for page in pager.due_pages(payments, turn, settled_ms):
                 sends += self._records.write(page)
         return sends
+
+    def _expire_undeclared(self, now_ms: int) -> Iterator[Send]:
+        for table, round_ in list(self._undeclared.items()):
+            round_.undeclared_ms = round_.undeclared_ms or now_ms
+            if now_ms - round_.undeclared_ms > _UNDECLARED_MS:
+                del self._undeclared[table]
+                yield from self._records.delete(table)
 
     def pages(self, partitions: int) -> Iterator[tuple[int, Page]]:
         """All that it holds, in pages with no number yet, each with its place among so many partitions."""
@@ -83,17 +97,23 @@ class Memory:
 
     def rounds(self) -> dict[str, Round]:
         """What belongs in the stage's checkpoint."""
-        return {name: pager.round for name, pager in self._pagers.items()}
+        return {name: pager.round for name, pager in self._pagers.items()} | self._undeclared
 
     def load(self, saved: Remembered) -> None:
         if isinstance(saved, Replayed):
             self._replayed = saved
-        elif (page := self._records.read(saved)) and page.table in self.trackers:
-            self.trackers[page.table].load(page)
+        elif page := self._records.read(saved):
+            if page.table in self.trackers:
+                self.trackers[page.table].load(page)
+            else:
+                self._undeclared.setdefault(page.table, Round())
 
     def redo_from(self, rounds: Mapping[str, Round]) -> int | None:
-        for name in rounds.keys() & self._pagers.keys():
-            self._pagers[name].round = rounds[name]
+        for name, round_ in rounds.items():
+            if name in self._pagers:
+                self._pagers[name].round = structs.replace(round_, undeclared_ms=0)
+            else:
+                self._undeclared[name] = round_
         return min((pager.round.complete_from for pager in self._pagers.values()), default=None)
 
     def redo(self, messages: Sequence[Payments], offsets: Sequence[int]) -> None:

@@ -1,7 +1,7 @@
 """Pages as records of a compacted topic: their keys, their parts, and the tombstones of what is gone."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from msgspec import structs
@@ -40,10 +40,9 @@ class PageRecords:
         entries = joined([each.entries for each in parts if each.entries is not None])
         return structs.replace(parts[0], entries=entries, parts=1)
 
-    def delete_all_but(self, tables: Container[str]) -> Iterator[Send]:
-        for table in [table for table in self._parts if table not in tables]:
-            for number, parts in self._parts.pop(table).items():
-                yield from (self._send(table, number, index, None) for index in range(parts))
+    def delete(self, table: str) -> Iterator[Send]:
+        for number, parts in self._parts.pop(table, {}).items():
+            yield from (self._send(table, number, index, None) for index in range(parts))
 
     def _send(self, table: str, number: int, index: int, part: Page | None) -> Send:
         key = f"page/{number}" if table == "payer" else f"{table}/{number}/{index}"  # the first is format 1's

@@ -28,6 +28,8 @@ class Round(Struct):
     """Every page holds all the payments before this offset."""
     began_at: int = 0
     next_page: int = 0
+    undeclared_ms: int = 0
+    """When the settings were first found not to declare this table."""
 
 
 class Pager:

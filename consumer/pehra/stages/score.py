@@ -16,7 +16,7 @@ from pehra.features.local_time import local_hours, local_ms
 from pehra.features.payee import PAYEE_VIEW
 from pehra.messages import wire
 from pehra.messages.events import TIMES, Payments
-from pehra.messages.internal import SCORED, Scored
+from pehra.messages.internal import BLOCK, REVIEW, SCORED, Scored
 from pehra.messages.outgoing import Scores
 from pehra.messages.stream_time import StreamTime
 from pehra.settings import Settings
@@ -42,6 +42,12 @@ class ScoreCheckpoint(Struct, frozen=True):
     """Of the payers' profiles."""
     time: StreamTime = field(default_factory=StreamTime)
     other_rounds: dict[str, Round] = {}
+
+
+def let_through(rows: Array) -> None:
+    """For SCORED rows whose blocks stopped nothing: each could be reported, so each is learnt from."""
+    rows["action"][rows["action"] == BLOCK] = REVIEW
+    rows["weight"] = 1
 
 
 class Score(Stage[Payments]):
@@ -74,11 +80,20 @@ class Score(Stage[Payments]):
 
         rule_set = serving.rules.set if serving.rules and rows["rule_set"].any() else None
         block = Scores(
-            payments.ids, rows, scores, payments.rows["arrived_ms"], reasons, serving.version, rule_set
+            payments.ids,
+            rows,
+            scores,
+            payments.rows["arrived_ms"],
+            reasons,
+            serving.version,
+            rule_set,
+            values,
         )
         outcome.sends.append(Send(Stream.SCORES, block))
         for partition, which in shards(rows["id"][:, 0], self._partitions, BLOCK_ROWS):
             scored = Scored(rows.take(which), self._basis.names, codes.take(which, axis=0), rule_set=rule_set)
+            if self._settings.kafka.shadow:
+                let_through(scored.rows)
             outcome.sends.append(Send(Stream.LEDGER, scored, partition))
         return outcome
 

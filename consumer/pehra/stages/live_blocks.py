@@ -1,0 +1,45 @@
+"""Tells a shadow which payments the live deployment blocked.
+
+Nobody reports those, so the shadow would otherwise learn from their silence that the worst fraud is good.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import DecodeError, Struct, json
+
+from pehra.arrays import shards
+from pehra.messages.events import FAILED, LABEL, Labels
+from pehra.messages.hashing import hash_ids
+from pehra.stages.fold import BLOCK_ROWS, Incoming, Outcome, Send, Stage, Stream, Turn
+
+
+class _LiveScore(Struct, frozen=True):
+    id: str
+    action: str
+
+
+_DECODER = json.Decoder(_LiveScore)
+
+
+class LiveBlocks(Stage[Incoming]):
+    def __init__(self, partitions: int) -> None:
+        self._partitions = partitions
+
+    def step(self, messages: Sequence[Incoming], turn: Turn) -> Outcome:
+        ids = [id_ for batch in messages for value in batch.values if (id_ := _blocked(value))]
+        rows = np.zeros(len(ids), LABEL)
+        rows["id"], rows["verdict"] = hash_ids(ids), FAILED
+        dealt = shards(rows["id"][:, 0], self._partitions, BLOCK_ROWS)
+        return Outcome(
+            [Send(Stream.LEDGER, Labels(rows.take(which)), partition) for partition, which in dealt]
+        )
+
+
+def _blocked(value: bytes | None) -> str | None:
+    """The payment's id, if this is a score that blocked it."""
+    try:
+        score = _DECODER.decode(value or b"")
+    except DecodeError:
+        return None
+    return score.id if score.action == "block" else None
