@@ -17,7 +17,7 @@ from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from benchmarks.speed import latency, plot, replay, scale, serve, start, throughput
+from benchmarks.speed import latency, plot, replay, rules, scale, serve, start, throughput
 from benchmarks.speed.systems import TITLES
 from benchmarks.tables import note
 from tests.support.broker import Broker
@@ -26,11 +26,12 @@ _PARTS = {
     "throughput": throughput,
     "latency": latency,
     "serve": serve,
+    "rules": rules,
     "start": start,
     "replay": replay,
     "scale": scale,
 }
-_ON_KAFKA = {"throughput", "latency", "serve", "start"}
+_ON_KAFKA = {"throughput", "latency", "serve", "rules", "start"}
 _RESULTS = Path(__file__).parents[1] / "results"
 
 
@@ -60,6 +61,7 @@ def _options():
     numbers(
         "--request-ladder", [2000, 3000, 4000, 6000, 8000, 12_000, 16_000], "serve: rates, until one fails"
     )
+    numbers("--rule-rates", [1000, 8600], "rules: rates, each for --rung-seconds")
     add("--file", type=Path, help="replay: payments with a fraud column; without it, simulated ones")
     add("--river-replays", type=int, default=1, help="replay: runs of River, which take minutes")
     numbers("--payers", [100_000, 1_000_000], "scale: payers")

@@ -28,9 +28,9 @@ def _steps(name, options, broker):
     days = options.history_days if ours else _PEER_HISTORY_DAYS
     with running(name, broker, _QUIX_COMMIT_S) as system:
         take_in(system, traffic.next_days(traffic.simulation(days), days))
-        steps = [_load(name, system, *step) for step in (options.steps if ours else ())]
+        steps = [load(name, system, *step) for step in (options.steps if ours else ())]
         for rate in options.ladder if ours else options.peer_ladder:
-            steps.append(_load(name, system, rate, options.rung_seconds))
+            steps.append(load(name, system, rate, options.rung_seconds))
             if not holds(steps[-1]):
                 break
     return steps
@@ -43,7 +43,7 @@ def take_in(system, history):
     system.settle(len(history.payments))
 
 
-def _load(name, system, rate, seconds):
+def load(name, system, rate, seconds):
     work, began_s, lags = system.work(), sum(system.cpu_s()), []
     command = [sys.executable, "-m", "pehra", "simulate", "--json", f"--rate={rate}", f"--seconds={seconds}"]
     with subprocess.Popen(command, env=system.deployment.environment(), stdout=subprocess.PIPE) as simulator:

@@ -100,12 +100,12 @@ class Pehra(System):
 
 
 @contextmanager
-def running(name, broker, commit_s):
-    """A system on new topics. `commit_s` is Quix's commit interval."""
+def running(name, broker, commit_s, **settings):
+    """A system on new topics. `commit_s` is Quix's commit interval, and `settings` are Pehra's."""
     with (
         tempfile.TemporaryDirectory(prefix="pehra-bench-") as folder,
         Topics(*broker) as topics,
-        Deployment(topics.bootstrap, topics.prefix, Path(folder)) as deployment,
+        Deployment(topics.bootstrap, topics.prefix, Path(folder), **settings) as deployment,
     ):
         system = (Pehra if name == "pehra" else Peer)(topics, deployment)
         system.start(name, commit_s)

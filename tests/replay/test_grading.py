@@ -36,7 +36,7 @@ def test_a_rival_that_ranks_as_pehra_does_is_level_whatever_its_scale(span):
     pehra, yours = findings.comparison.contenders
     assert abs(pehra.caught - yours.caught) <= 2
     assert findings.verdict.headline == (
-        "Against your current score, Pehra caught about as many frauds and about as many rupees."
+        "Against your current score, Pehra caught about as many frauds and rupees."
     )
 
 

@@ -37,6 +37,7 @@ _LABEL_COLUMN = _option("The same for the labels file.", _READING, metavar="FIEL
 _TIME_FORMAT = _option("A strftime pattern, epoch_s, epoch_ms, or step:1h.", _READING, metavar="FORMAT")
 _SCORES = _option("Write each payment's score and action as CSV.", _WRITING)
 _INPUTS = _option("Write each payment's features and aggregates as CSV.", _WRITING)
+_SEGMENT = _option("Break the results down by a column, such as kind. Repeatable.", _WRITING, metavar="FIELD")
 _REPORT = _option("Write an HTML page that compares Pehra with other models.", _WRITING)
 _JSON = _option("Print the report's figures as JSON.", _WRITING, "--json", metavar="")
 _SAVE_MODEL = _option("Save what was learnt, for `pehra model import`.", _WRITING)
@@ -53,6 +54,7 @@ def replay(
     time_format: Annotated[str | None, _TIME_FORMAT] = None,
     scores: Annotated[Path | None, _SCORES] = None,
     inputs: Annotated[Path | None, _INPUTS] = None,
+    segment: Annotated[list[str] | None, _SEGMENT] = None,
     report: Annotated[Path | None, _REPORT] = None,
     as_json: Annotated[bool, _JSON] = False,
     save_model: Annotated[Path | None, _SAVE_MODEL] = None,
@@ -83,6 +85,7 @@ def replay(
         in_full=bool(report or as_json),
         scores=scores,
         inputs=inputs,
+        segments=tuple(dict.fromkeys(segment or ())),
         report=report,
         model=save_model,
         rejects=rejects,

@@ -26,6 +26,8 @@ class ReplayJob:
     delay_ms: int | None
     in_full: bool
     """Whether to train the rivals and solve for regret, which takes several times as long as scoring."""
+    segments: tuple[str, ...] = ()
+    """The columns by which to break the results down."""
     scores: Path | None
     inputs: Path | None
     report: Path | None
@@ -54,10 +56,11 @@ class ReplayJob:
             "--save-model": self.model,
             "--rejects": rejects,
         }
-        check_outputs(outputs, [self.payments, self.labels, self.config, self.settings.decisions.lists])
+        decisions = self.settings.decisions
+        check_outputs(outputs, [self.payments, self.labels, self.config, decisions.lists, decisions.rules])
 
     def _read(self) -> tuple[Feed, list[Rejected]]:
-        payments = read_payments(self.payments, self.settings)
+        payments = read_payments(self.payments, self.settings, self.segments)
         labels = read_labels(self.labels, self.settings, self.all_fraud) if self.labels else None
         feed = choose_feed(payments, labels, self.delay_ms)
         folder = next((path.parent for path in (self.scores, self.report) if path), Path())

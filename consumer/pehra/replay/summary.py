@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from rich import box
-from rich.console import Group, RenderableType
-from rich.padding import Padding
+from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -28,8 +27,12 @@ def summary(findings: Findings) -> Iterator[RenderableType]:
             f"and {counted(blocks.goods, 'good payment')} ({rupees(blocks.good_rupees)})."
         )
     if findings.rules:
-        yield _rules_table(findings.rules)
-    yield from map(_segments_table, findings.breakdowns)
+        yield from (Text(), _rules_table(findings.rules))
+        yield Text("Only it: frauds that nothing else flagged. Model too: hits with a high score.", "dim")
+    for breakdown in findings.breakdowns:
+        yield from (Text(), _segments_table(breakdown))
+    if findings.rules or findings.breakdowns:
+        yield Text()
     if findings.detail:
         regret, alarms = findings.detail.regret, counted(len(findings.drifts), "drift alarm")
         recent = f"{regret.recent:,.0f} in the last {duration(regret.recent_ms)}"
@@ -63,27 +66,24 @@ def _table(comparison: Comparison) -> Table:
     return table
 
 
-def _rules_table(rules: list[RuleGrade]) -> RenderableType:
+def _rules_table(rules: list[RuleGrade]) -> Table:
     table = _figures("Rule, on the whole file", "Hits", "Precision", "Only it", "Their rupees", "Model too")
     for rule in rules:
-        does = f" ({rule.action}{' in shadow' * rule.shadow})"
+        remarks = [rule.action] * (rule.action != "review") + ["shadow"] * rule.shadow
         only = ("–", "–") if rule.only_rupees is None else (f"{rule.only_frauds:,}", rupees(rule.only_rupees))
         figures = (f"{rule.hits:,}", percent(rule.precision), *only, percent(rule.model_overlap))
-        table.add_row(Text.assemble(rule.name, (does, "dim")), *figures)
-    key = Text(
-        "Only it: frauds that nothing else flagged. Model too: hits that the score also flagged.", "dim"
-    )
-    return Padding(Group(table, key), (1, 0), expand=False)
+        table.add_row(Text.assemble(rule.name, *((f" ({remark})", "dim") for remark in remarks)), *figures)
+    return table
 
 
-def _segments_table(breakdown: Breakdown) -> RenderableType:
+def _segments_table(breakdown: Breakdown) -> Table:
     table = _figures(
         f"By {breakdown.field}", "Payments", "Frauds", "Recall", "Alerts", "Precision", "Rupees caught"
     )
     for name, one in breakdown.named():
         counts = (f"{one.payments:,}", f"{one.frauds:,}", percent(one.recall), f"{one.alerts:,}")
         table.add_row(Text(name), *counts, percent(one.precision), rupees(one.rupees_caught))
-    return Padding(table, (1, 0), expand=False)
+    return table
 
 
 def _figures(subject: str, *titles: str) -> Table:

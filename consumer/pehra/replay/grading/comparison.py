@@ -95,4 +95,4 @@ def _budget(decisions: Decisions) -> str:
         return f"every score above {decisions.threshold:g}"
     if decisions.alerts_per_day:
         return f"{decisions.alerts_per_day:,} alerts a day"
-    return f"{percent(decisions.budget)} of payments"
+    return f"{percent(decisions.budget)} of a usual day's payments"

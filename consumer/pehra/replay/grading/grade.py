@@ -8,6 +8,7 @@ from pehra.replay.grading.comparison import compare
 from pehra.replay.grading.findings import Detail, Findings, Rejected, Source
 from pehra.replay.grading.rivals import rivals
 from pehra.replay.grading.rules import grade_rules
+from pehra.replay.grading.segments import break_down
 from pehra.replay.grading.span import Span, choose_span, moment, moment_of
 from pehra.replay.grading.verdict import give_verdict, warnings
 from pehra.replay.ground_truth import UNGRADED, GroundTruth
@@ -36,7 +37,7 @@ def grade(
         drifts=[moment_of(run, position) for position in run.drifts],
         comparison=comparison,
         rules=grade_rules(run, fraud),
-        breakdowns=[],
+        breakdowns=[break_down(span, field) for field in run.payments.texts] if span else [],
         detail=_detail(span, progress) if span and run.codes is not None else None,
     )
 

@@ -4,36 +4,24 @@ import numpy as np
 
 from pehra.arrays import joined
 from pehra.compiled import Array
-from pehra.messages.decision import BY_ALLOW_LIST, BY_DENY_LIST, BY_RULE
-from pehra.messages.internal import ALLOW
+from pehra.messages.decision import BY_ALLOW_LIST, BY_DENY_LIST
 from pehra.replay.grading.findings import RuleGrade
 from pehra.replay.ground_truth import UNGRADED
 from pehra.replay.run import Run
-from pehra.settings.rules import Rule
 
 
 def grade_rules(run: Run, truth: Array) -> list[RuleGrade]:
     """`truth` has a row for each payment of the file."""
     if not run.rule_hits:
         return []
-    hit = np.concatenate([positions for positions, _ in run.rule_hits])
     rows = joined([rows for _, rows in run.rule_hits])
-    hits, truth = run.rules.set.hits(rows), truth[hit]
-    fraud, paise = truth == 1, rows["amount_paise"]
-    by_model = rows["margin"] > rows["review_margin"]
-    alerting = np.array([_alerts(rule) for rule in run.rules.rules])
-    catchers = hits[:, alerting].sum(axis=1) + by_model + (rows["decided_by"] == BY_DENY_LIST)
-    listed, allowed = (
-        rows["decided_by"] == BY_ALLOW_LIST,
-        (rows["decided_by"] == BY_RULE) & (rows["action"] == ALLOW),
-    )
-    outranked = {"allow": listed, "block": listed, "review": listed | allowed}
-
+    truth = truth[np.concatenate([positions for positions, _ in run.rule_hits])]
+    hits, high = run.rules.set.hits(rows), rows["margin"] > rows["review_margin"]
+    sole = _sole_flags(run, rows, hits, high)
     grades = []
-    for rule, own in zip(run.rules.rules, hits.T, strict=True):
-        frauds, graded = own & fraud, int((own & (truth != UNGRADED)).sum())
-        only = frauds & (catchers == _alerts(rule)) & ~outranked[rule.action]
-        catches = rule.action != "allow"
+    for rule, own, alone in zip(run.rules.rules, hits.T, sole.T, strict=True):
+        frauds, only = (rows["amount_paise"][which & (truth == 1)] for which in (own, alone))
+        graded, flags = int((own & (truth != UNGRADED)).sum()), rule.action != "allow"
         grades.append(
             RuleGrade(
                 name=rule.name,
@@ -41,16 +29,24 @@ def grade_rules(run: Run, truth: Array) -> list[RuleGrade]:
                 shadow=rule.shadow,
                 reason=rule.reason,
                 hits=int(own.sum()),
-                frauds=int(frauds.sum()),
-                fraud_rupees=int(paise[frauds].sum()) / 100,
-                precision=int(frauds.sum()) / graded if graded else None,
-                only_frauds=int(only.sum()) if catches else None,
-                only_rupees=int(paise[only].sum()) / 100 if catches else None,
-                model_overlap=float(by_model[own].mean()) if own.any() else None,
+                frauds=len(frauds),
+                fraud_rupees=int(frauds.sum()) / 100,
+                precision=len(frauds) / graded if graded else None,
+                only_frauds=len(only) if flags else None,
+                only_rupees=int(only.sum()) / 100 if flags else None,
+                model_overlap=float(high[own].mean()) if own.any() else None,
             )
         )
     return grades
 
 
-def _alerts(rule: Rule) -> bool:
-    return rule.action != "allow" and not rule.shadow
+def _sole_flags(run: Run, rows: Array, hits: Array, high: Array) -> Array:
+    """The hits that are flagged with their rule in force, and would be allowed without it."""
+    actions = np.array([rule.action for rule in run.rules.rules])
+    in_force = np.array([not rule.shadow for rule in run.rules.rules])
+    unallowed = ~(hits & in_force & (actions == "allow")).any(axis=1)
+    unlisted = ~np.isin(rows["decided_by"], (BY_ALLOW_LIST, BY_DENY_LIST))
+    flags = hits & ((actions == "block") | ((actions == "review") & unallowed[:, None]))
+    flaggers = (flags & in_force).sum(axis=1) + (high & unallowed)
+    sole: Array = flags & (flaggers[:, None] == in_force) & unlisted[:, None]
+    return sole

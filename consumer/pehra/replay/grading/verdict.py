@@ -15,8 +15,7 @@ from pehra.settings.section import parse_duration
 from pehra.units import MINUTE_MS
 
 FEWEST_REPORTS, FEWEST_FRAUDS, FEWEST_ALERTS = 100, 50, 50
-_FRAUDS = {"behind": "fewer frauds", "level": "about as many frauds", "ahead": "more frauds"}
-_RUPEES = {"behind": "fewer rupees", "level": "about as many rupees", "ahead": "more rupees"}
+_AS_MANY = {"behind": "fewer", "level": "about as many", "ahead": "more"}
 _DELAYS = ("3d", "2d", "1d", "12h", "6h", "3h", "1h", "30m", "10m", "1m")
 _SPANS_A_DELAY = 4
 """A file shorter than this many delays spends too much of itself waiting for its first labels."""
@@ -51,17 +50,21 @@ def _standing(rival: Contender) -> Standing | Literal["mixed"]:
 
 def _headline(rivals: list[Contender]) -> str:
     """Always both counts and rupees, since they can disagree. A loss is named first."""
-    alike: dict[tuple[Standing, Standing], list[str]] = {}
+    alike: dict[str, list[str]] = {}
     for rival in sorted(rivals, key=lambda one: "behind" not in (one.pehra_on_frauds, one.pehra_on_rupees)):
-        alike.setdefault((rival.pehra_on_frauds or "level", rival.pehra_on_rupees or "level"), []).append(
-            rival.name
-        )
-    sentences: list[str] = []
-    for (frauds, money), names in alike.items():
-        joint = "but" if frauds != money and "behind" in (frauds, money) else "and"
-        subject = "" if sentences else "Pehra caught "
-        sentences.append(f"Against {listed(names)}, {subject}{_FRAUDS[frauds]} {joint} {_RUPEES[money]}.")
-    return " ".join(sentences)
+        alike.setdefault(_catch(rival), []).append(rival.name)
+    return " ".join(
+        f"Against {listed(names)}, {'it' if place else 'Pehra'} caught {catch}."
+        for place, (catch, names) in enumerate(alike.items())
+    )
+
+
+def _catch(rival: Contender) -> str:
+    frauds, money = rival.pehra_on_frauds or "level", rival.pehra_on_rupees or "level"
+    if frauds == money:
+        return f"{_AS_MANY[frauds]} frauds and rupees"
+    joint = "but" if "behind" in (frauds, money) else "and"
+    return f"{_AS_MANY[frauds]} frauds {joint} {_AS_MANY[money]} rupees"
 
 
 def _shorter_delay(feed: Feed, source: Source) -> str:
@@ -99,7 +102,7 @@ def _lack(source: Source, comparison: Comparison | None) -> str:
 
 
 def warnings(run: Run, source: Source, comparison: Comparison | None) -> list[str]:
-    of_results = _of_results(comparison) if comparison else ()
+    of_results = _of_results(comparison) if comparison else _of_no_results(run)
     return [*run.payments.notes, *_of_payments(run), *_of_labels(run, source), *of_results]
 
 
@@ -123,7 +126,7 @@ def _of_labels(run: Run, source: Source) -> Iterator[str]:
         yield f"{unmatched:,} of {source.labels:,} labels name no payment of the file."
     if held := run.counts["labels", "suspect"]:
         yield f"{counted(held, 'label')} looked like a broken feed and went unlearnt. See labels.guard."
-    if delay_ms is None:
+    if delay_ms is None or not source.reports:
         return
     if premature := int((run.feed.delays_ms < 0).sum()):
         yield f"{counted(premature, 'report')} came before the payment itself, which flatters Pehra."
@@ -136,6 +139,11 @@ def _of_labels(run: Run, source: Source) -> Iterator[str]:
             f"Reports take {duration(delay_ms)}, but silence counts as good after {duration(rules.wait_ms)}, "
             "so scores run low at first. Try a labels.wait just above the delay."
         )
+
+
+def _of_no_results(run: Run) -> Iterator[str]:
+    if run.payments.texts:
+        yield "No fraud could be graded, so there is nothing for --segment to break down."
 
 
 def _of_results(comparison: Comparison) -> Iterator[str]:
