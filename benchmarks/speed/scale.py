@@ -26,7 +26,7 @@ from pehra.settings import Settings
 from pehra.stages.fold import Stream, Turn
 from pehra.stages.join import Join
 from pehra.stages.score import Score
-from pehra.storage.disk import DiskStore
+from pehra.storage.folder import CacheFolder
 from pehra.units import HOUR_MS
 
 _BATCH = 2000
@@ -75,6 +75,7 @@ class Sample:
             serials, start = np.arange(first, first + _BATCH), first % (len(source) - _BATCH)
             rows = source[start : start + _BATCH].copy()
             rows["id"], rows["time_ms"] = _ids(serials), self._now_ms + serials * gap_ms
+            rows["stated_ms"] = rows["clock_ms"] = rows["time_ms"]
             yield serials, rows, slice(start, start + _BATCH)
 
 
@@ -106,12 +107,12 @@ def _scoring(sample, payers, options):
 def _joining(sample, cached, options):
     note(f"Joining with {cached:,} cached payments")
     with tempfile.TemporaryDirectory(prefix="pehra-bench-") as name:
-        stage = Join(sample.settings, sample.pipeline.basis, DiskStore(Path(name), "bench"))
+        stage = Join(sample.settings, sample.pipeline.basis, CacheFolder(Path(name), "bench"))
         batches, runs = sample.ledger(cached), []
         _cost_us(stage, batches, cached + _BATCH)
         for _ in range(options.repeats):
             cost_us, held = _cost_us(stage, batches, options.payments), stage.status()["cached_payments"]
-            if not 0.9 < held / cached < 1.1:
+            if not 0.9 < held / cached < 1.15:
                 raise RuntimeError(f"The cache holds {held:,} payments, and not {cached:,}")
             runs.append({"cost_us": cost_us})
         stage.close()
@@ -120,7 +121,7 @@ def _joining(sample, cached, options):
 
 
 def _cost_us(stage, batches, payments):
-    """CPU time for each payment: with RocksDB's threads, and without the making of the batches."""
+    """CPU time for each payment: without the making of the batches."""
     steps, making_s, began_s = max(payments // _BATCH, 1), 0, time.process_time()
     made_from_s = time.thread_time()
     for batch in islice(batches, steps):

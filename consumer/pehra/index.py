@@ -25,10 +25,19 @@ class Index:
         """The value of each key, or ABSENT."""
         return _find(self._cells, np.ascontiguousarray(keys))
 
-    def put(self, keys: Array, values: Array) -> None:
+    def put(self, keys: Array, values: Array) -> Array:
+        """Returns the value that each key had until then, or ABSENT."""
         while self._size + len(keys) > _MAX_LOAD * len(self._cells):
             self._cells = _doubled(self._cells)
-        self._size += _put(self._cells, np.ascontiguousarray(keys), np.ascontiguousarray(values))
+        added, replaced = _put(self._cells, np.ascontiguousarray(keys), np.ascontiguousarray(values))
+        self._size += added
+        return replaced
+
+    def items(self) -> tuple[Array, Array]:
+        """Every key and its value, in the order of the keys."""
+        cells = self._cells[self._cells["key"] != 0]
+        order = cells["key"].argsort()
+        return cells["key"][order], cells["value"][order]
 
     def remove(self, keys: Array) -> None:
         self._size -= _remove(self._cells, np.ascontiguousarray(keys))
@@ -122,13 +131,14 @@ def _find(cells: Array, keys: Array) -> Array:
 
 
 @kernel
-def _put(cells: Array, keys: Array, values: Array) -> int:
-    added = 0
+def _put(cells: Array, keys: Array, values: Array) -> tuple[int, Array]:
+    added, replaced = 0, np.empty(len(keys), np.int64)
     for i in range(len(keys)):
         cell = cells[_probe(cells, keys[i])]
         added += cell.key == 0
+        replaced[i] = cell.value if cell.key else ABSENT
         cell.key, cell.value = keys[i], values[i]
-    return added
+    return added, replaced
 
 
 @kernel

@@ -5,6 +5,7 @@ import shutil
 from types import SimpleNamespace
 
 import msgspec
+import numpy as np
 import pytest
 
 from pehra.messages import wire
@@ -15,7 +16,8 @@ from pehra.settings import Settings
 from pehra.stages.fold import Stream, Turn
 from pehra.stages.join import Join
 from pehra.stages.warm_start_state import deal
-from pehra.storage.disk import DiskStore
+from pehra.storage.folder import CacheFolder
+from pehra.storage.migration import migrate
 from tests.support.events import label, labels, payments
 from tests.support.formats import BASIS, FROZEN, PROBE, SAMPLES
 
@@ -26,13 +28,45 @@ def frozen(request, tmp_path):
     return tmp_path
 
 
+RETIRED = {"clock", "horizon", "guard", "ordinary", "stray_ms", "saw_backlog"}
+"""What format 1 kept only to judge dates and labels in ways that are gone."""
+
+RENAMED = {"tells": "updates_reputation", "teaches": "updates_weights", "unheard": "failed"}
+
+
+def as_stored(data):
+    """A message as plain values, read with none of Pehra's code."""
+
+    def plain(value):
+        match value:
+            case [bytes(description), list(shape), bytes(data)]:
+                dtype = np.lib.format.descr_to_dtype(msgspec.msgpack.decode(description))
+                return plain(np.frombuffer(data, dtype).reshape(shape))
+            case np.ndarray() if value.dtype.names:
+                return plain({name: value[name] for name in value.dtype.names})
+            case np.ndarray():
+                return value.shape, value.tobytes()
+            case dict():
+                return {RENAMED.get(name, name): plain(part) for name, part in value.items()}
+        return value
+
+    return plain(msgspec.msgpack.decode(data[1:]))
+
+
+def lost(then, now, path):
+    if isinstance(then, dict):
+        return [
+            p
+            for name in then.keys() - RETIRED
+            for p in lost(then[name], (now or {}).get(name), f"{path}.{name}")
+        ]
+    return [] if then == now else [path]
+
+
 def test_every_message_is_read_with_nothing_lost(frozen):
-    for name, (expected, _) in SAMPLES.items():
-        data = (frozen / f"{name}.message").read_bytes()
-        then, now = (msgspec.msgpack.decode(d[1:]) for d in (data, wire.encode(wire.decode(data, expected))))
-        if name == "examples":  # two of its fields were renamed, so only the arrays' bytes are compared
-            then["rows"], now["rows"] = then["rows"][1:], now["rows"][1:]
-        assert {field: now[field] for field in then} == then, name
+    for path in set(frozen.glob("*.message")) - {frozen / "stored.message"}:  # that is part of the disk cache
+        again = wire.encode(wire.decode(path.read_bytes(), SAMPLES[path.stem][0]))
+        assert lost(as_stored(path.read_bytes()), as_stored(again), path.stem) == []
 
 
 def test_the_model_its_profiles_and_the_reputations_give_the_same_score(frozen):
@@ -53,7 +87,9 @@ def test_the_model_its_profiles_and_the_reputations_give_the_same_score(frozen):
 
 
 def test_the_disk_cache_knows_its_payments_and_their_labels(frozen):
-    join = Join(Settings(), BASIS, DiskStore(frozen / "cache", "frozen"))
+    folder = CacheFolder(frozen / "cache", "frozen")
+    migrate(folder, BASIS, Settings().labels.window_ms)
+    join = Join(Settings(), BASIS, folder)
     counts = join.step([labels([label("T3"), label("T4"), label("T142")])], Turn(0)).counts
     join.close()
     assert +counts == {("labels", outcome): 1 for outcome in ("repeated", "corrected", "joined")}

@@ -1,73 +1,19 @@
-import copy
-from collections import Counter
-
 import numpy as np
 import pytest
 
-from pehra.labels.watermark import OutageDetector
-from pehra.messages.events import FRAUD, GOOD, UNKNOWN
-from pehra.messages.hashing import hash_ids
-from pehra.messages.internal import BLOCK, LabelProgress, Suspects
+from pehra.labels.outage import OutageDetector
+from pehra.labels.waiting import EARLY, PENDING, WaitingLabels
+from pehra.messages.events import FRAUD, GOOD, LET_THROUGH, UNKNOWN, WENT_THROUGH
+from pehra.messages.internal import BLOCK
 from pehra.model.basis import Basis
 from pehra.settings import Settings
-from pehra.stages.fold import Stream, Turn
+from pehra.stages.fold import Turn
 from pehra.stages.join import Join
-from pehra.stages.score import Score
-from pehra.stages.serving_state import ServingState
-from pehra.storage.store import MemoryStore
+from pehra.stages.train import Train
+from pehra.storage.pages import PAGE_ROWS
 from pehra.units import DAY_MS
-from tests.support.events import at_ms, label, labels, payment, payments
-
-
-class Ledger:
-    """Writes to one JOIN partition as the scorer and the label router would, and keeps what comes out."""
-
-    def __init__(self, **label_settings):
-        self.settings = Settings(labels={"sample": 1, **label_settings})
-        self.basis, self.store = Basis(self.settings.signals), MemoryStore()
-        self.join = Join(self.settings, self.basis, self.store)
-        self.scorer = Score(self.settings, ServingState(self.basis))
-        self.entries, self.examples, self.counts = [], [], Counter()
-        self.hours = self.fillers = 0
-
-    def write(self, entry):
-        self.entries.append(entry)
-        outcome = self.join.step([entry], Turn(0, len(self.entries)))
-        self.examples += [send.message for send in outcome.sends]
-        self.counts += outcome.counts
-
-    def pay(self, *messages, **as_scored):
-        for send in self.scorer.step([payments(messages, self.settings)], Turn(0)).sends:
-            if send.stream == Stream.LEDGER:
-                for name, value in as_scored.items():
-                    send.message.rows[name] = value
-                self.write(send.message)
-
-    def tell(self, *messages):
-        self.write(labels(messages))
-
-    def mark(self, caught_up=True, reached_hours=0, source=0, sources=1):
-        self.write(LabelProgress(source, sources, at_ms(reached_hours), caught_up, at_ms(self.hours)))
-
-    def pass_time(self, until_hours, reports=lambda hour: True, marks=True, **as_scored):
-        """Thirty other payments an hour, one of which is reported."""
-        while self.hours < until_hours:
-            others = [payment(f"other{self.fillers + i}", self.hours + (i + 1) / 31) for i in range(30)]
-            self.pay(*others, **as_scored)
-            self.hours, self.fillers = self.hours + 1, self.fillers + 30
-            if reports(self.hours):
-                self.tell(label(others[0]["id"], hours=self.hours))
-            if marks:
-                self.mark()
-
-    def rows(self):
-        return np.concatenate([block.rows for block in self.examples])
-
-    def changes(self, id, kind):
-        """The verdicts before and after, for each example that `tells` or `teaches` about this payment."""
-        rows = self.rows() if self.examples else []
-        key = hash_ids([id])[0, 0]
-        return [(r["was"], r["now"]) for r in rows if r["payment"]["id"][0] == key and r[kind]]
+from tests.support.events import at_ms, label, labels, payment
+from tests.support.ledger import Ledger
 
 
 @pytest.fixture
@@ -95,6 +41,7 @@ def test_a_report_reaches_reputations_at_once_and_the_weights_in_payment_order(l
         [],
     )
     ledger.tell(label("a", False))
+    ledger.mark()
     taught = ledger.rows()[ledger.rows()["updates_weights"]]
     assert taught["now"].tolist() == [GOOD, FRAUD]
     assert ledger.changes("b", "updates_reputation") == [(UNKNOWN, FRAUD)]
@@ -117,6 +64,7 @@ def test_sampled_weights_add_up_to_the_payments():
     ids = [f"p{i}" for i in range(20_000)]
     ledger.pay(*map(payment, ids), margin=-12)
     ledger.tell(*(label(id, False) for id in ids))
+    ledger.mark()
     sampled = ledger.rows()["sampled"]
     assert sampled.sum() == pytest.approx(20_000, rel=0.1)
     assert (sampled > 0).sum() == sum(len(block.codes) for block in ledger.examples) < 1200
@@ -132,6 +80,7 @@ def test_the_label_with_the_latest_time_stands(ledger):
         1,
         1,
     ]
+    ledger.mark()
     ledger.tell(label("a"))  # with no time, it is the latest
     assert ledger.changes("a", "updates_weights") == [(UNKNOWN, GOOD), (GOOD, FRAUD)]
 
@@ -154,13 +103,16 @@ def test_a_label_whose_payment_never_comes_is_counted_and_dropped(ledger):
     assert ledger.counts["labels", "unmatched"] == 0
     ledger.pass_time(75)
     assert ledger.counts["labels", "unmatched"] == 1
-    assert ledger.store.find(hash_ids(["ghost"])).tolist() == [-1]
+    ledger.pay(payment("ghost", 75))
+    ledger.mark()
+    assert ledger.changes("ghost", "updates_reputation") == []
 
 
 def test_an_early_label_outlasts_a_backlog_in_which_another_scorer_runs_ahead(ledger):
     ledger.tell(label("slow", hours=1))
-    ledger.pass_time(120, late=True)
+    ledger.pass_time(120, backlog=True)
     ledger.pay(payment("slow"))
+    ledger.mark()
     assert ledger.changes("slow", "updates_reputation") == [(UNKNOWN, FRAUD)]
 
 
@@ -227,8 +179,9 @@ def test_payments_leave_the_cache_after_the_window():
     ledger = Ledger(wait="2h", window="24h")
     ledger.pay(payment("a"))
     ledger.pass_time(200)
-    assert 24 * 30 <= ledger.join.status()["cached_payments"] < 28 * 30
-    assert len(ledger.store._blobs) < 32
+    ledger.join.committed()
+    assert 24 * 30 <= ledger.join.status()["cached_payments"] < 24 * 30 + 2 * PAGE_ROWS
+    assert len(list(ledger.folder.path.iterdir())) < 12
     ledger.tell(label("a"))
     assert ledger.changes("a", "updates_weights") == [(UNKNOWN, GOOD)]
 
@@ -239,6 +192,7 @@ def test_an_untimed_label_from_before_the_first_payment_is_held_as_long_as_any(l
     ledger.mark()
     ledger.pass_time(paid_at)
     ledger.pay(payment("a", paid_at))
+    ledger.mark()
     assert ledger.counts["labels", "unmatched"] == unmatched
     assert ledger.changes("a", "updates_reputation") == [(UNKNOWN, FRAUD)] * (not unmatched)
 
@@ -263,7 +217,7 @@ def test_a_wrongly_dated_payment_moves_no_other(year):
     for until in (11, 30, 60, 120):
         for ledger in (clean, dirty):
             ledger.pass_time(until)
-        for name, slack in (("waiting_payments", 8), ("cached_payments", 64)):
+        for name, slack in (("waiting_payments", 8), ("cached_payments", PAGE_ROWS)):
             assert dirty.join.status()[name] == pytest.approx(clean.join.status()[name], abs=slack)
     dirty.tell(label("other3000"))
     assert dirty.rows()["payment"]["time_ms"].max() < at_ms(150)
@@ -276,7 +230,7 @@ def test_learning_and_expiry_recover_from_a_run_of_future_dates(count, days):
     ledger.pay(*(payment(f"stray{i}", 24 * days) for i in range(count)))
     ledger.pass_time(250)
     assert ledger.join.status()["waiting_payments"] == pytest.approx(24 * 30, abs=10)
-    assert ledger.join.status()["cached_payments"] == pytest.approx(72 * 30, abs=64)
+    assert ledger.join.status()["cached_payments"] == pytest.approx(72 * 30 + PAGE_ROWS, abs=PAGE_ROWS)
 
 
 @pytest.mark.parametrize("days", [5, 50, 27_000])
@@ -299,100 +253,140 @@ def test_payments_from_before_a_real_gap_leave_within_a_week_of_it():
     ledger.pass_time(48)
     ledger.hours = 24 * 100
     ledger.pass_time(24 * 107)
-    assert ledger.join.status()["cached_payments"] == pytest.approx(7 * 24 * 30, abs=64)
+    assert ledger.join.status()["cached_payments"] == pytest.approx(7 * 24 * 30, abs=PAGE_ROWS)
 
 
-@pytest.mark.parametrize("disk", ["intact", "stale", "gone"])
-def test_after_a_restart_payments_still_mature_and_expire_on_time(disk):
-    unbroken, restarted = Ledger(window="2d"), Ledger(window="2d")
-    for ledger in (unbroken, restarted):
-        ledger.tell(label("other2500", hours=84))
-        ledger.pass_time(20)
-        ledger.join.committed()
-        stale = copy.deepcopy(ledger.store)
-        ledger.pass_time(70)
-        ledger.join.committed()
-
-    checkpoint = restarted.join.checkpoint()
-    restarted.store = {"intact": restarted.store, "stale": stale, "gone": MemoryStore()}[disk]
-    restarted.join = join = Join(restarted.settings, restarted.basis, restarted.store)
-    start = join.redo_from(checkpoint)
-    assert (start == len(restarted.entries)) == (disk == "intact")
-    if start < len(restarted.entries):
-        join.redo(restarted.entries[start:], range(start, len(restarted.entries)))
-    join.resume(checkpoint)
-
-    for ledger in (unbroken, restarted):
-        ledger.pass_time(120)
-    assert restarted.rows().tobytes() == unbroken.rows().tobytes()
-    assert restarted.join.status() == unbroken.join.status()
+@pytest.mark.parametrize("hours_ahead", [5, 46])
+def test_a_payment_dated_ahead_holds_up_no_other(ledger, hours_ahead):
+    ledger.pass_time(10)
+    ledger.pay(payment("stray", 10 + hours_ahead), payment("next", 10))
+    ledger.pass_time(35)
+    assert ledger.changes("next", "updates_weights") == [(UNKNOWN, GOOD)]
 
 
-def test_cached_payments_stay_usable_when_a_signal_is_added(ledger):
-    ledger.pay(payment("first"), payment("a"))
+def test_a_reversal_undoes_the_report_on_a_payment_dated_ahead(ledger):
+    ledger.pass_time(10, reports=lambda hour: False)
+    ledger.pay(payment("stray", 56))
+    ledger.tell(label("stray"))
+    ledger.pass_time(20, reports=lambda hour: False)
+    ledger.tell(label("stray", False))
+    train = Train(ledger.settings, ledger.basis)
+    train.step(ledger.examples[:1], Turn(0))
+    assert len(train.reputation) == 2
+    train.step(ledger.examples[1:], Turn(0))
+    assert len(train.reputation) == 0
+
+
+def test_a_label_that_comes_exactly_at_the_wait_is_no_correction(ledger):
+    ledger.pay(payment("a"), payment("b", 24), payment("c", 24))
+    ledger.mark()
+    ledger.tell(label("a", hours=24))
+    ledger.mark()
+    assert ledger.changes("a", "updates_weights") == [(UNKNOWN, FRAUD)]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "stands"),
+    [
+        (("analyst", False, 3), ("chargeback", True, 2), FRAUD),
+        (("chargeback", True, 2), ("analyst", False, 3), FRAUD),
+        (("chargeback", True, 2), ("chargeback", False, 3), GOOD),
+        (("customer", True, 2), ("analyst", False, 3), GOOD),
+        (("chargeback", True, 2), ("", False, 3), GOOD),
+        (("", False, 3), ("chargeback", True, 2), GOOD),
+    ],
+)
+def test_a_chargeback_outranks_every_other_named_source(ledger, first, second, stands):
+    ledger.pay(payment("a"))
+    for source, fraud, hours in (first, second):
+        ledger.tell(label("a", fraud, hours), source=source)
+    assert ledger.changes("a", "updates_reputation")[-1][1] == stands
+
+
+def test_sources_rank_in_the_order_of_the_setting():
+    ledger = Ledger(sources=["Analyst", "chargeback"])
+    ledger.pay(payment("a"))
+    ledger.tell(label("a", False, 1), source="analyst")
+    ledger.tell(label("a", True, 2), source="chargeback")
+    assert ledger.counts["labels", "outranked"] == 1
+
+
+@pytest.mark.parametrize(
+    ("as_scored", "verdict", "learnt"),
+    [
+        ({"failed": True}, WENT_THROUGH, GOOD),
+        ({"action": BLOCK}, LET_THROUGH, GOOD),
+        ({"failed": True}, LET_THROUGH, UNKNOWN),
+    ],
+)
+def test_a_payment_that_went_through_after_all_is_learnt(ledger, as_scored, verdict, learnt):
+    ledger.pay(payment("a"), **as_scored)
+    news = labels([label("a")])
+    news.rows["verdict"] = verdict
+    ledger.write(news)
+    ledger.pass_time(30)
+    assert ledger.changes("a", "updates_weights") == [(UNKNOWN, learnt)]
+
+
+def test_a_labels_topic_with_fewer_partitions_than_before_holds_nothing_up(ledger):
+    for source in range(3):
+        ledger.mark(source=source, sources=3)
+    ledger.pay(payment("a"))
+    ledger.pass_time(30)
+    assert ledger.changes("a", "updates_weights") == [(UNKNOWN, GOOD)]
+
+
+def test_silence_waits_for_every_label_topic_and_the_lag_is_shown(ledger):
+    ledger.pay(payment("a"))
+    for until in (2, 30):
+        ledger.pass_time(until, marks=False)
+        ledger.mark(topic="disputes", topics=("disputes", "verdicts"))
+    assert ledger.changes("a", "updates_weights") == []
+    assert ledger.join.status()["label_lag_seconds"] == pytest.approx(28 * 3600, rel=0.01)
+    ledger.mark(topic="verdicts", topics=("disputes", "verdicts"))
+    assert ledger.changes("a", "updates_weights") == [(UNKNOWN, GOOD)]
+    assert ledger.join.status()["label_lag_seconds"] == 0
+
+
+def test_a_quiet_partition_takes_the_time_from_the_others(ledger):
+    ledger.pay(payment("a"))
+    ledger.mark(settled_ms=at_ms(25))
+    assert ledger.changes("a", "updates_weights") == [(UNKNOWN, GOOD)]
+
+
+def test_in_a_backlog_a_report_counts_from_its_own_time(ledger):
+    ledger.tell(label("a", hours=8))
+    ledger.pay(payment("a"), backlog=True)
+    ledger.pass_time(8, backlog=True)
+    assert ledger.changes("a", "updates_reputation") == []
+    ledger.pass_time(9, backlog=True)
+    assert ledger.changes("a", "updates_reputation") == [(UNKNOWN, FRAUD)]
+
+
+def test_a_repeated_report_is_no_sign_that_the_feed_is_alive(ledger):
+    ledger.pass_time(100)
+    for until in range(101, 130):
+        ledger.pass_time(until, reports=lambda hour: False)
+        ledger.tell(label("other0"))
+    assert ledger.join.status()["reports_stopped"]
+
+
+def test_waiting_labels_are_bounded_and_reports_go_last(monkeypatch):
+    monkeypatch.setattr("pehra.labels.waiting.MAX_LABELS", 2000)
+    waiting, rows = WaitingLabels(), np.zeros(3000, PENDING)
+    rows["id"][:, 0], rows["verdict"] = np.arange(1, 3001) << 20, np.where(np.arange(3000) % 3, GOOD, FRAUD)
+    dropped = sum(waiting.put(part, EARLY) for part in np.split(rows, 6))
+    assert waiting.count(EARLY) == 3000 - dropped <= 2000
+    assert (waiting.rows()["verdict"] == FRAUD).sum() == 1000
+
+
+@pytest.mark.parametrize("later_payments", [0, 10 * 30])
+def test_cached_payments_stay_usable_when_a_signal_is_added(ledger, later_payments):
+    ledger.pay(payment("a"))
+    ledger.pass_time(later_payments // 30)
     ledger.join.committed()
-    scored = ledger.entries[0].codes[1]
+    ledger.join.close()
     settings = Settings(signals={"numeric": ["risk"]})
-    ledger.join = Join(settings, Basis(settings.signals), ledger.store)
-    ledger.tell(label("first"), label("a"))
-    assert ledger.examples[-1].codes[1].tolist() == [*scored, 0]
-
-
-class TestGuard:
-    @pytest.fixture
-    def flooded(self, ledger):
-        """Every one of 300 payments is reported, half of them from the lower half of the scores."""
-        ledger.pass_time(100)
-        ledger.pay(payment("unlabelled", 100))
-        ledger.examples.clear()
-        self.ids = [f"p{i}" for i in range(300)]
-        ledger.pay(*(payment(id, 100) for id in self.ids), ordinary=np.arange(300) % 2, margin=-9)
-        return ledger
-
-    def frauds(self, ledger, kind):
-        rows = ledger.rows() if ledger.examples else np.zeros(0)
-        ours = [row for row in rows if row["payment"]["margin"] == -9 and row[kind]]
-        return sum(int(row["now"] == FRAUD) - int(row["was"] == FRAUD) for row in ours)
-
-    @pytest.mark.parametrize("batch", [1, 300])
-    def test_a_flood_of_reports_on_ordinary_payments_is_held(self, flooded, batch):
-        for start in range(0, 300, batch):
-            flooded.tell(*map(label, self.ids[start : start + batch]))
-        flooded.pass_time(130)
-        assert (
-            self.frauds(flooded, "updates_reputation") == self.frauds(flooded, "updates_weights") == 5
-        )  # before any doubt
-        assert flooded.join.status()["suspect_labels"] >= 295
-
-    @pytest.mark.parametrize(("release", "frauds"), [(True, 300), (False, 5)])
-    def test_the_operator_releases_or_discards_them(self, flooded, release, frauds):
-        flooded.tell(*map(label, self.ids))
-        flooded.write(Suspects(release))
-        flooded.pass_time(130, reports=lambda hour: hour > 115)
-        assert self.frauds(flooded, "updates_reputation") == self.frauds(flooded, "updates_weights") == frauds
-        assert flooded.join.status()["suspect_labels"] == 0
-
-    @pytest.mark.parametrize("batch", [1, 50])
-    def test_repeats_of_one_report_are_no_flood(self, flooded, batch):
-        for _ in range(50 // batch):
-            flooded.tell(*[label(self.ids[1])] * batch)
-        assert flooded.counts["labels", "repeated"] == 49
-
-    def test_a_flood_of_reports_on_unusual_payments_is_believed(self, ledger):
-        ledger.pass_time(100)
-        ids = [f"p{i}" for i in range(300)]
-        ledger.pay(*(payment(id, 100) for id in ids), ordinary=np.arange(300) % 10 == 0, margin=-9)
-        ledger.tell(*map(label, ids))
-        assert self.frauds(ledger, "updates_reputation") == 300
-
-    @pytest.mark.parametrize("idle", [False, True])
-    def test_a_few_doubtful_reports_are_only_delayed(self, flooded, idle):
-        flooded.tell(*map(label, self.ids[:12]))
-        assert self.frauds(flooded, "updates_reputation") == 5
-        if idle:
-            for flooded.hours in (101, 102):
-                flooded.mark()
-        else:
-            flooded.pass_time(110)
-        assert self.frauds(flooded, "updates_reputation") == 12
-        assert flooded.join.status()["suspect_labels"] == 0
+    ledger.join = Join(settings, Basis(settings.signals), ledger.folder)
+    ledger.tell(label("a"))
+    assert ledger.examples[-1].codes[0].tolist() == [*ledger.entries[0].codes[0], 0]

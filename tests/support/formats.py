@@ -20,13 +20,13 @@ from pehra.messages.internal import (
     EXAMPLE,
     SCORED,
     Blocking,
+    CarriedOver,
     Examples,
     LabelProgress,
     Model,
     Reputations,
     Scored,
     Suspects,
-    Waiting,
 )
 from pehra.model.basis import Basis
 from pehra.model.grades import Grades
@@ -37,12 +37,13 @@ from pehra.service.manifest import Manifest
 from pehra.settings import Settings
 from pehra.stages.commands import Pause, Sent
 from pehra.stages.fold import Send, Stream
-from pehra.stages.join import Entry, Join, JoinCheckpoint, Stored
+from pehra.stages.join import Entry, Join
 from pehra.stages.memory import Replayed
 from pehra.stages.score import Saved, Score, ScoreCheckpoint, Thresholds
 from pehra.stages.serving_state import ServingState
 from pehra.stages.train import Train, TrainCheckpoint
-from pehra.storage.disk import DiskStore
+from pehra.storage.folder import CacheFolder
+from pehra.storage.join_state import JoinCheckpoint
 from tests.support.events import at_ms, label, labels, payment, payments
 
 FROZEN = Path(__file__).parents[1] / "formats"
@@ -55,7 +56,7 @@ _FEATURES = ("a", "b"), np.ones((1, 2), "<u2")
 _MESSAGES = {
     "payments": (Payments, Payments(np.ones(1, PAYMENT), ["T1"], {"age": np.ones(1)})),
     "scored": (Entry, Scored(np.ones(1, SCORED), *_FEATURES)),
-    "waiting": (Entry, Waiting(np.ones(1, SCORED), *_FEATURES, np.ones(1, KNOWN))),
+    "waiting": (Entry, CarriedOver(np.ones(1, SCORED), *_FEATURES, np.ones(1, KNOWN))),
     "labels": (Entry, Labels(np.ones(1, LABEL))),
     "progress": (Entry, LabelProgress(0, 1, 2, True, 3)),
     "suspects": (Entry, Suspects(True)),
@@ -76,7 +77,6 @@ _MESSAGES = {
     "score_checkpoint": (ScoreCheckpoint, wire.decode(_SCORE.checkpoint(), ScoreCheckpoint)),
     "join_checkpoint": (JoinCheckpoint, JoinCheckpoint()),
     "train_checkpoint": (TrainCheckpoint, TrainCheckpoint()),
-    "stored": (Stored, Stored()),
 }
 SAMPLES = {name: (expected, wire.encode(message)) for name, (expected, message) in _MESSAGES.items()}
 
@@ -86,7 +86,7 @@ def freeze(folder):
     for name, (_, data) in SAMPLES.items():
         (folder / f"{name}.message").write_bytes(data)
     pipeline = Pipeline(Settings())
-    pipeline.joiner = Join(Settings(), BASIS, DiskStore(folder / "cache", "frozen"))
+    pipeline.joiner = Join(Settings(), BASIS, CacheFolder(folder / "cache", "frozen"))
     for i in range(0, 144, 2):
         fields = [
             {"payer": f"p{k % 7}@bank", "payee": f"s{k % 10}@bank", "amount": 9 + k} for k in (i, i + 1)
@@ -96,7 +96,6 @@ def freeze(folder):
     pipeline.save(folder / "model.pehra")
     pipeline.joiner.committed()
     pipeline.joiner.close()
-    (folder / "cache" / "LOG").unlink()
     stored = records_of(
         Cluster(Settings()), Send(Stream.MODEL, Reputations(pipeline.trainer.reputation.rows()))
     )

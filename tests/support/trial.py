@@ -20,8 +20,8 @@ from pehra.model.learner import LearnerState
 from pehra.settings import Settings
 from pehra.stages.fold import Stream
 from pehra.stages.hops import READ_FROM, hops
-from pehra.stages.join import JoinCheckpoint
 from pehra.stages.train import TrainCheckpoint
+from pehra.storage.join_state import JoinCheckpoint
 from pehra.units import DAY_MS
 from pehra_sim import Simulation, label_messages, load_scenario, payment_messages
 from tests.support.deployment import Deployment

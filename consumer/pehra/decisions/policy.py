@@ -8,7 +8,6 @@ import numpy as np
 from pehra.compiled import Array
 from pehra.decisions.blocking import Blocker
 from pehra.decisions.budget import Budget
-from pehra.decisions.ordinary import lower_half
 from pehra.decisions.reasons import Reasons
 from pehra.decisions.rules import Facts
 from pehra.decisions.serving import Batch, Serving
@@ -35,7 +34,6 @@ class Policy:
         self.budget = Budget(settings.decisions, serving.outlooks, partition)
         self.blocker = Blocker(settings.blocking, serving, partitions)
         self._serving, self._reasons = serving, Reasons(serving)
-        self._median = np.array([-20.0])
 
     def decide(self, rows: Array, batch: Batch, counts: Counter[tuple[str, str]]) -> dict[int, list[Reason]]:
         """Fill in the SCORED rows' decisions. Lists outrank rules, and the score decides what is left."""
@@ -52,8 +50,6 @@ class Policy:
         margins = np.where(rows["decided_by"] <= BY_SCORE, batch.margins, -math.inf)
         rows["review_margin"] = thresholds = self.budget.spend(margins, batch.local_clock_ms, serving.warm)
         rows["action"][margins > thresholds] = REVIEW
-        if serving.warm:
-            rows["ordinary"] = lower_half(self._median, batch.margins)
         self.blocker.block(rows, batch, self.budget.own_usual_day)
 
         alerts = (rows["action"] != ALLOW).nonzero()[0]

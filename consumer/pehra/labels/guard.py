@@ -1,67 +1,88 @@
-"""Tells a broken label feed from a wave of real fraud.
+"""Tells a broken label feed from real fraud, by volume.
 
-Both bring a flood of reports. But real fraud, even of a new kind, seldom scores in the lower half of all
-payments, while a feed that reports everything, or inverts its labels, puts half of its reports there.
-
-So suspicion is a running sum (CUSUM): a report on such an ordinary payment raises it, and any other report,
-or a stretch of payments with none, lowers it. While it is middling, labels are parked.
+A feed that is inverted or reports everything sends about as many reports as there are payments. So labels
+are parked while reports outrun payments. A day's batch of true reports does that too, but only for a moment,
+and the payments that it names lie thinly among the others.
 """
+
+import math
+from enum import Enum, auto
 
 import numpy as np
 from msgspec import Struct
 
 from pehra.compiled import Array
+from pehra.messages.events import FRAUD
+from pehra.units import MINUTE_MS
 
-APPLY, PARK, HOLD = range(3)
+_FEW_REPORTS, _MANY_REPORTS, _USUAL_REPORTS = 5, 32, 2000
+_LEAST_SHARE = 0.2
+_RECENT_MS = 30 * MINUTE_MS
+_EXPECTED_MARGIN = math.log(0.1 / 0.9)
 
-_ORDINARY, _OTHER = 2.0, -0.5
-_PER_USUAL_GAP = -3.0
-"""For as many payments as usually pass between two reports."""
 
-_DOUBT, _CERTAINTY = 4.0, 24.0
-_MEMORY_REPORTS = 2000
+class Fate(Enum):
+    APPLY, PARK, HOLD = auto(), auto(), auto()
 
 
 class Guard(Struct):
-    suspicion: float = 0.0
-    fate: int = APPLY
-    """Of a label that comes now."""
+    excess: float = 0.0
+    """Reports beyond what the payments that came with them could explain."""
+    broken: bool = False
+    parked: int = 0
+    """Reports that are part of `excess` already, and will be shown again."""
     payments: int = 0
-    """Since the last report."""
+    now_ms: int = 0
+    doubt_payments: int = 0
+    recent_payments: float = 0.0
     usual_reports: float = 0.0
     usual_payments: float = 0.0
 
-    def count(self, payments: int) -> None:
-        self.payments += payments
-        self._judge(self._cooled())
+    def judge(self, reported: Array, all_payments: int, now_ms: int, idle: bool) -> Fate:
+        """The fate of all new and parked labels, whose `surprises` are the payments with these serials.
 
-    def screen(self, reports: Array, ordinary: Array) -> tuple[int, Array]:
-        """The fate of the labels that were parked before, and of each of these. `reports` marks the fraud."""
-        fates = np.full(1 + len(reports), self.fate)
-        parked_from = 0
-        for i in (1 + reports.nonzero()[0]).tolist():
-            was = self.fate
-            self._hear(bool(ordinary[i - 1]))
-            if self.fate != was:
-                fates[parked_from if was == PARK else i :] = self.fate
-                parked_from = i
-        return int(fates[0]), fates[1:]
+        While the stream is `idle` no payment will come to end a doubt, so only dense reports stay parked.
+        """
+        payments = self._advance(all_payments, now_ms)
+        # Half way, in ratio, between the share of payments that is usually reported and all of them.
+        allowed = max(math.sqrt((self.usual_reports + 1) / (self.usual_payments + 1)), _LEAST_SHARE)
+        most = allowed * self.recent_payments + _MANY_REPORTS
+        self.excess = min(
+            max(self.excess + max(len(reported) - self.parked, 0) - allowed * payments, 0.0), most
+        )
+        dense = len(reported) > _FEW_REPORTS and _density(reported) > allowed
+        in_doubt = self.excess > _FEW_REPORTS and (dense or not idle)
+        self.doubt_payments = self.doubt_payments + payments if in_doubt and self.parked else 0
+        sustained = allowed * self.doubt_payments > 2 * most
+        proved = in_doubt and len(reported) >= _MANY_REPORTS and (dense or sustained)
+        self.broken = proved or (self.broken and self.excess > 0)
+        self.parked = len(reported) if in_doubt and not self.broken else 0
+        if self.broken or in_doubt:
+            return Fate.HOLD if self.broken else Fate.PARK
+        keep = math.exp(-len(reported) / _USUAL_REPORTS)
+        self.usual_reports, self.usual_payments = (
+            self.usual_reports * keep + len(reported),
+            self.usual_payments * keep,
+        )
+        return Fate.APPLY
 
-    def _hear(self, ordinary: bool) -> None:
-        self.suspicion = min(max(self._cooled() + (_ORDINARY if ordinary else _OTHER), 0), _CERTAINTY)
-        self._judge(self.suspicion)
-        if self.fate != HOLD:
-            keep = 1 - 1 / _MEMORY_REPORTS
-            self.usual_reports = self.usual_reports * keep + 1
-            self.usual_payments = self.usual_payments * keep + self.payments
-        self.payments = 0
+    def _advance(self, all_payments: int, now_ms: int) -> int:
+        payments, elapsed_ms = max(all_payments - self.payments, 0), max(now_ms - self.now_ms, 0)
+        self.payments, self.now_ms, self.usual_payments = all_payments, now_ms, self.usual_payments + payments
+        self.recent_payments = self.recent_payments * math.exp(-elapsed_ms / _RECENT_MS) + payments
+        return payments
 
-    def _cooled(self) -> float:
-        gaps = self.payments * self.usual_reports / max(self.usual_payments, 1)
-        return max(self.suspicion + _PER_USUAL_GAP * gaps, 0)
 
-    def _judge(self, suspicion: float) -> None:
-        if suspicion == _CERTAINTY or suspicion == 0:
-            self.fate = HOLD if suspicion else APPLY
-        elif suspicion > _DOUBT and self.fate == APPLY:
-            self.fate = PARK
+def surprises(payments: Array, known: Array) -> Array:
+    """The payer of each reported payment, or 0 if the report is a repeat or one that the model expected.
+
+    The guard counts one report for each payer, since a victim's further reports say nothing of the feed.
+    """
+    unexpected = (known["label"] != FRAUD) & payments["warm"] & (payments["margin"] < _EXPECTED_MARGIN)
+    return np.where(unexpected, payments["payer"], 0)
+
+
+def _density(serials: Array) -> float:
+    """The reported share of the payments that lie among the middle half of these."""
+    middle = np.sort(serials)[len(serials) // 4 : -(len(serials) // 4)]
+    return float((len(middle) - 1) / (middle[-1] - middle[0]))

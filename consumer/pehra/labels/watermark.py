@@ -1,60 +1,22 @@
-"""Whether silence can be believed: have the labels been read this far, and are reports still coming?"""
+"""How far the labels have been read, so that a report which is still in Kafka is not taken for silence."""
 
 from msgspec import Struct
 
 from pehra.messages.internal import LabelProgress
-from pehra.units import DAY_MS, HOUR_MS
-
-_WEEKEND_MS = 60 * HOUR_MS  # what a weekend and a late batch add to a daily gap
-_MEMORY_MS, _MEMORY_GAPS = 30 * DAY_MS, 50
-_MEAN_GAPS = 12
-"""Among reports that come at random, one gap in 160,000 is longer than this many times the mean."""
 
 
 class LabelWatermark(Struct):
-    """The payment time up to which every partition of the labels topic has been read."""
+    reached_ms: dict[str, list[int]] = {}
+    """The stream time up to which each partition of each label topic has been read."""
 
-    reached_ms: dict[int, int] = {}
-    sources: int = 1
+    def note(self, mark: LabelProgress, now_ms: int) -> None:
+        """Each mark says which topics and partitions exist now, so one that is gone holds nothing up."""
+        self.reached_ms = {topic: self.reached_ms.get(topic, [0]) for topic in mark.topics}
+        reached_ms = (self.reached_ms[mark.topic] + [0] * mark.sources)[: mark.sources]
+        # "Caught up" speaks only for the payments before it in the ledger, so a stale mark does no harm.
+        newest_ms = now_ms if mark.caught_up else max(mark.reached_ms, reached_ms[mark.source])
+        reached_ms[mark.source] = min(newest_ms, now_ms)
+        self.reached_ms[mark.topic] = reached_ms
 
-    def note(self, mark: LabelProgress, clock_ms: int) -> None:
-        """ "Caught up" speaks only for the payments before it in the ledger, so a stale mark does no harm."""
-        reached_ms = clock_ms if mark.caught_up else mark.reached_ms
-        self.reached_ms[mark.source] = max(reached_ms, self.reached_ms.get(mark.source, 0))
-        self.sources = max(self.sources, mark.sources)
-
-    def rewind(self, clock_ms: int) -> None:
-        self.reached_ms = {source: min(ms, clock_ms) for source, ms in self.reached_ms.items()}
-
-    def at(self, clock_ms: int) -> int:
-        return min(clock_ms, *(self.reached_ms.get(source, 0) for source in range(self.sources)))
-
-
-class OutageDetector(Struct):
-    """The gaps between fraud reports, by which an outage is told from a quiet night or a weekend."""
-
-    first_ms: int = 0
-    last_ms: int = 0
-    longest_gap_ms: float = 0.0
-    mean_gap_ms: float = 0.0
-    gaps: int = 0
-
-    def hear(self, now_ms: int) -> None:
-        gap_ms = max(now_ms - self.last_ms, 0) if self.first_ms else 0
-        remembered_ms = self.longest_gap_ms * 0.5 ** (gap_ms / _MEMORY_MS)
-        usual_ms = min(gap_ms, self._patience_ms())  # an outage must not become the habit
-        self.longest_gap_ms = max(remembered_ms, usual_ms)
-        if self.first_ms:
-            self.gaps = min(self.gaps + 1, _MEMORY_GAPS)
-            self.mean_gap_ms += (usual_ms - self.mean_gap_ms) / self.gaps
-        self.first_ms, self.last_ms = self.first_ms or now_ms, now_ms
-
-    def believed_until(self, now_ms: int) -> int:
-        """`now_ms`, or the moment when the reports were found to have stopped."""
-        return min(now_ms, self.last_ms + int(self._patience_ms())) if self.first_ms else now_ms
-
-    def _patience_ms(self) -> float:
-        longest_ms = self.longest_gap_ms
-        if self.last_ms - self.first_ms < 3 * DAY_MS:  # too soon to know: allow for a daily batch
-            longest_ms = max(longest_ms, DAY_MS)
-        return max(min(4 * longest_ms, longest_ms + _WEEKEND_MS), _MEAN_GAPS * self.mean_gap_ms, 6 * HOUR_MS)
+    def at(self, now_ms: int) -> int:
+        return min(now_ms, min(map(min, self.reached_ms.values()), default=0))

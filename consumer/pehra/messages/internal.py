@@ -24,7 +24,6 @@ SCORED = np.dtype(
         ("action", "u1"),
         ("failed", "?"),
         ("warm", "?"),  # the model had learnt enough for the score to mean something
-        ("ordinary", "?"),  # it scored in the lower half of the payments around it
         *DECISION_FIELDS,
     ]
 )
@@ -61,20 +60,28 @@ class Scored(_NamesRules, frozen=True, tag="scored"):
         upgrade_rows(self, SCORED)
 
 
-class Waiting(Scored, frozen=True, tag="waiting"):
-    """Payments that a replay had not learnt when it ended, with what it knew of their labels."""
+class CarriedOver(Scored, frozen=True, tag="waiting"):
+    """Payments that a replay had cached when it ended, with what it knew of their labels."""
 
     known: Array
+    had_turn: bool = False
+    """Whether the replay has learnt them, so that only a later label can teach more."""
 
 
 class LabelProgress(Struct, frozen=True, tag="progress"):
-    """How far one partition of the labels topic has been copied into the ledger."""
+    """How far one partition of a label topic has been copied into the ledger."""
 
     source: int
     sources: int
     reached_ms: int
     caught_up: bool
     written_ms: int
+    topic: str = "labels"
+    topics: tuple[str, ...] = ("labels",)
+    settled_ms: int = 0
+    """The latest stream time of any ledger partition that this learner has, for those that are quiet."""
+    in_backlog: bool = False
+    """Whether that partition was reading a backlog."""
 
 
 class Examples(Struct, frozen=True, tag="examples"):
@@ -83,9 +90,17 @@ class Examples(Struct, frozen=True, tag="examples"):
     rows: Array
     features: Features
     codes: Array
+    reached_ms: int = 0
+    """During a backlog, the stream time up to which its JOIN has now sent all that it can."""
 
     def __post_init__(self) -> None:
         upgrade_rows(self, EXAMPLE)
+
+
+class LearnerProgress(Struct, frozen=True, tag="learner progress"):
+    """Tells the scorers how far into a backlog the model has come."""
+
+    reached_ms: int
 
 
 class Model(Struct, frozen=True, tag="model"):

@@ -14,7 +14,7 @@ from pehra.errors import FormatError
 
 VERSION = 2
 _PREFIX = bytes([VERSION])
-_RENAMED = {"tells": "updates_reputation", "teaches": "updates_weights"}
+_RENAMED = {"tells": "updates_reputation", "teaches": "updates_weights", "unheard": "failed"}
 """Fields that format 1 stored under another name."""
 
 

@@ -1,8 +1,10 @@
 """A model as a file: a signature line, a checksum, then one `wire` message. Reading it runs no code."""
 
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
+import zstandard
 from msgspec import Struct, field
 from xxhash import xxh3_64, xxh3_128_digest
 
@@ -11,7 +13,7 @@ from pehra.errors import FormatError, PehraError
 from pehra.features.tracker import Page
 from pehra.messages import wire
 from pehra.messages.hashing import Hasher
-from pehra.messages.internal import Waiting
+from pehra.messages.internal import CarriedOver
 from pehra.model.versions import Snapshot
 from pehra.settings import Settings
 
@@ -25,11 +27,18 @@ class WarmStartState(Struct, frozen=True):
     profiles: list[Array]
     """In pages, because one array in a message stops at 4 GiB."""
     budget: Array
-    waiting: list[Waiting]
+    waiting: list[CarriedOver]
+    """Only format 1 has these. It kept no payments but those that had not been learnt."""
     until_ms: int
     """How far the history goes, but for closing leaps in time, which may be wrong dates."""
     pages: list[Page] = []
     """Of every table but the payers' profiles."""
+    cached: list[bytes] = []
+    """Blocks of payments, each compressed, since they cover a whole label window."""
+
+    def carried_over(self) -> Iterator[CarriedOver]:
+        yield from self.waiting
+        yield from (wire.decode(zstandard.decompress(block), CarriedOver) for block in self.cached)
 
     @property
     def payers(self) -> int:
@@ -41,6 +50,7 @@ class WarmStartState(Struct, frozen=True):
         hasher = xxh3_64()
         for rows in (*self.profiles, *(block.rows for block in self.waiting)):
             hasher.update(rows.tobytes())
+        hasher.update(b"".join(self.cached[-1:]))
         return hasher.digest()
 
 

@@ -11,7 +11,7 @@ from pehra.compiled import Array
 from pehra.labels import rule
 from pehra.messages.decision import SPARED
 from pehra.messages.internal import ACTIONS
-from pehra.messages.vocabulary import Cause
+from pehra.messages.vocabulary import Cause, Skip
 
 COUNTERS = {
     # name: (label, help)
@@ -33,6 +33,8 @@ COUNTERS = {
         "outcome",
         "Verdicts that reached the trainer: learnt, unsampled, or skipped for a pause or rollback.",
     ),
+    "skipped": ("why", "Sound messages that are no payment or label, such as those outside `input.where`."),
+    "faulty_fields": ("field", "Optional fields and signals that could not be read, and count as missing."),
     "dead_letters": ("cause", "Messages that could not be used."),
     "transactions": ("outcome", "Kafka transactions: committed, aborted, or in doubt and so restarted."),
     "lost_input": ("topic", "Times that records left a topic before Pehra had read them."),
@@ -48,7 +50,17 @@ LABEL_VALUES: dict[str, Sequence[str]] = {
     "blocks_spared": SPARED[1:],
     "alerts": ("score", "rule", "deny_list"),
     "repeats": ("warm_start", "score", "join"),
-    "labels": (*rule.OUTCOMES, "early", "parked", "unmatched", "suspect", "released", "discarded"),
+    "labels": (
+        *rule.OUTCOMES,
+        "early",
+        "parked",
+        "unmatched",
+        "suspect",
+        "released",
+        "discarded",
+        "overflowed",
+    ),
+    "skipped": tuple(Skip),
     "examples": ("learnt", "unsampled", "skipped"),
     "dead_letters": tuple(Cause),
     "transactions": ("committed", "aborted", "restarted"),
@@ -67,6 +79,7 @@ PARTITION_GAUGES = {
     "waiting_payments": "Payments that have not had their turn to be learnt.",
     "suspect_labels": "Labels that the guard holds for the operator.",
     "reports_stopped": "1 while fraud reports have stopped, and silence is not counted as good.",
+    "label_lag_seconds": "How far, in payment time, the reading of labels is behind the payments.",
     "payment_time_seconds": "The payments' own clock.",
     "reputations": "Payers, payees and devices with a fraud report.",
     "learning_paused": "1 while the operator has paused learning.",

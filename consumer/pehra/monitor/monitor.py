@@ -126,7 +126,7 @@ class Monitor:
 
     def disk(self, folder: Path, free_bytes: int) -> None:
         self.metrics.set("disk_free_bytes", free_bytes)
-        with suppress(FileNotFoundError):  # RocksDB deletes files as it goes
+        with suppress(FileNotFoundError):  # a segment may expire during the count
             self.metrics.set("disk_cache_bytes", sum(path.stat().st_size for path in folder.glob("*/*")))
 
     def transaction(self, outcome: str) -> None:

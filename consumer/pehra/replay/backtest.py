@@ -48,7 +48,8 @@ def deliver_rest(pipeline: Pipeline, payments: PaymentFile, labels: Array) -> No
     end_ms = int(payments.time_ms[-1])
     for start in range(labels["time_ms"].searchsorted(end_ms, "right"), len(labels), TICK_PAYMENTS):
         pipeline.learn(Labels(labels[start : start + TICK_PAYMENTS]), end_ms)
-    while pipeline.learn(Labels(labels[:0]), end_ms):  # a step catches up by only so much
+    # A step catches up by only so much, and parked labels go ahead only once the stream has been idle.
+    while pipeline.learn(Labels(labels[:0]), end_ms + TICK_MS):
         pass
 
 

@@ -24,7 +24,7 @@ from pehra.stages.score import Score
 from pehra.stages.serving_state import ServingState
 from pehra.stages.train import Train
 from pehra.stages.warm_start_state import capture
-from pehra.storage.store import MemoryStore
+from pehra.storage.folder import CacheFolder
 
 
 class Pipeline:
@@ -39,7 +39,7 @@ class Pipeline:
         self.timekeeper = Timekeeper()
         self.recallers = [Recall(Memory(settings, by), then) for by, then in pairwise(hops(settings))]
         self.scorer = Score(settings, self.serving_state)
-        self.joiner = Join(settings, self.basis, MemoryStore())
+        self.joiner = Join(settings, self.basis, CacheFolder.temporary())
         self.trainer = Train(settings, self.basis)
         self.counts: Counter[Count] = Counter()
         self.frozen = False
@@ -62,8 +62,9 @@ class Pipeline:
 
     def learn(self, labels: Labels, now_ms: int) -> list[Examples]:
         """Deliver all the labels that came before `now_ms`, and serve the model that results."""
-        entries, self._ledger = [*self._ledger, labels, LabelProgress(0, 1, now_ms, True, now_ms)], []
-        sent = self._step(self.joiner, entries, now_ms)
+        entries, self._ledger = self._ledger + [labels] * bool(len(labels.rows)), []
+        sent = self._step(self.joiner, [*entries, LabelProgress(0, 1, now_ms, True, now_ms)], now_ms)
+        self.joiner.committed()
         examples = sent.get(Stream.EXAMPLES, [])
         for update in self._step(self.trainer, examples, now_ms).get(Stream.MODEL, []):
             if not (self.frozen and isinstance(update, Model)):

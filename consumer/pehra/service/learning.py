@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 from confluent_kafka import Message
 
@@ -12,7 +13,7 @@ from pehra.kafka.contract import Pace
 from pehra.kafka.reader import Reader
 from pehra.kafka.task import Job
 from pehra.messages import wire
-from pehra.messages.internal import Examples, Reputations
+from pehra.messages.internal import Examples, LabelProgress, Reputations
 from pehra.model.grades import Grades
 from pehra.model.learner import LearnerState
 from pehra.monitor.monitor import Monitor
@@ -23,7 +24,9 @@ from pehra.stages.fold import Stage, Stream
 from pehra.stages.join import Entry, Join
 from pehra.stages.route import RouteLabels
 from pehra.stages.train import Train
-from pehra.storage.disk import DiskStore
+from pehra.storage.folder import CacheFolder
+from pehra.storage.join_state import JoinCheckpoint
+from pehra.storage.migration import migrate
 from pehra.storage.state_dir import MIN_FREE_BYTES
 
 
@@ -34,12 +37,13 @@ class Learning(Service):
     def __init__(self, cluster: Cluster, monitor: Monitor) -> None:
         super().__init__(cluster, monitor)
         self._inbox = Inbox()
+        self._joins: WeakValueDictionary[int, Join] = WeakValueDictionary()
         self.jobs = [  # in the order of restoring: JOIN can take hours
             Job(
                 "labels",
                 Stream.LABELS,
                 decoding.incoming,
-                lambda p, _: RouteLabels(self._parser, self._partitions, p),
+                self._route_labels,
                 watches_end=True,
             ),
             Job(
@@ -94,9 +98,21 @@ class Learning(Service):
                 if isinstance(update, Reputations):
                     yield update
 
+    def _route_labels(self, partition: int, offset: int) -> RouteLabels:
+        return RouteLabels(self._parser, self._partitions, partial(self._mark, partition))
+
+    def _mark(self, partition: int) -> LabelProgress:
+        states = [join.state for join in list(self._joins.values())] or [JoinCheckpoint()]
+        latest = max(states, key=lambda state: state.time.settled_ms)
+        return LabelProgress(
+            partition, 0, 0, False, 0, settled_ms=latest.time.settled_ms, in_backlog=latest.in_backlog
+        )
+
     def _join(self, partition: int, offset: int) -> Join:
-        store = DiskStore(self.state_dir.path / f"ledger-{partition}", self._manifest.deployment)
-        join = Join(self.settings, self.basis, store)
-        if join.redo_from(b"") > offset:
-            raise store.discard("is ahead of Kafka")
+        folder = CacheFolder(self.state_dir.path / f"ledger-{partition}", self._manifest.deployment)
+        migrate(folder, self.basis, self.settings.labels.window_ms)
+        join = self._joins[partition] = Join(self.settings, self.basis, folder)
+        with folder.guarded():
+            if join.redo_from(b"") > offset:
+                raise DamagedCache("is ahead of Kafka")
         return join

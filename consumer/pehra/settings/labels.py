@@ -16,6 +16,10 @@ class Labels(Section):
     window_ms: Duration = setting("45d", "How long a payment can still be labelled.", alias="window")
     hold_ms: Duration = setting("3d", "How long a label waits for its payment.", alias="hold")
     sample: Share = setting(0.05, "The share of good payments learnt from, plus ten times their score.")
+    sources: tuple[str, ...] = setting(
+        ("chargeback",), "Sources of labels, the most trusted first. Any other source ranks below these.",
+        max_length=32,
+    )  # fmt: skip
     guard: bool = setting(True, "Hold labels back while their feed looks broken.")
 
     @model_validator(mode="after")

@@ -1,283 +1,272 @@
-"""The JOIN stage: one ledger partition's payments, labels and progress marks in; examples out."""
+"""The JOIN stage: one ledger partition's payments, labels and progress marks in; examples out.
 
-import math
-from collections.abc import Sequence
+Payments only add to the cache. All else happens at a block of labels or at a mark, which have their places
+in the ledger. So the output depends on the ledger alone, not on its batching or on when it was rebuilt.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
 import numpy as np
-from msgspec import Struct, field
 
-from pehra.arrays import joined
+from pehra.arrays import conformed, joined
 from pehra.compiled import Array
+from pehra.errors import DamagedCache, PehraError
 from pehra.index import ABSENT
-from pehra.labels import rule
-from pehra.labels.guard import APPLY, HOLD, PARK, Guard
-from pehra.labels.watermark import LabelWatermark, OutageDetector
+from pehra.labels import examples
+from pehra.labels.guard import Fate, surprises
+from pehra.labels.rule import KNOWN, OUTCOMES
+from pehra.labels.waiting import EARLY, HELD, PARKED, SCHEDULED, WaitingLabels, pending
 from pehra.messages import wire
-from pehra.messages.clock import MAX_LAG_PAYMENTS, Clock
-from pehra.messages.events import FRAUD, LABEL, UNKNOWN, Labels
-from pehra.messages.internal import BLOCK, Examples, LabelProgress, Scored, Suspects, Waiting
+from pehra.messages.events import FRAUD, Labels
+from pehra.messages.internal import EXAMPLE, CarriedOver, Examples, LabelProgress, Scored, Suspects
 from pehra.model.basis import Basis
 from pehra.settings import Settings
 from pehra.stages.fold import BLOCK_ROWS, Outcome, Send, Stage, Stream, Turn
-from pehra.storage.cache import PAGE_ROWS, Cache, Extent
-from pehra.storage.early import EarlyLabels, waiting_labels
-from pehra.storage.expiring_queue import ExpiringQueue
-from pehra.storage.store import Store
-from pehra.units import DAY_MS, MINUTE_MS, SECOND_MS
+from pehra.storage.cache import Cache
+from pehra.storage.folder import CacheFolder
+from pehra.storage.join_state import JoinCheckpoint, JoinSnapshot
+from pehra.storage.pages import PAGE_ROWS, Cached
+from pehra.units import HOUR_MS, MINUTE_MS, SECOND_MS
 
-Entry = Scored | Waiting | Labels | LabelProgress | Suspects
+Entry = Scored | CarriedOver | Labels | LabelProgress | Suspects
 
-_CATCH_UP_ROWS = 20_000
-"""How many payments one step learns or expires beyond those that it took in."""
+_TURNS_A_MARK = 50_000
+"""Bounds the output of one transaction while learning catches up."""
 
-_BACKLOG_GRACE_MS = 180 * DAY_MS
-_IDLE_MS = 20 * SECOND_MS
-"""With no payments for this long, nothing would ever lift the guard's doubt, so parked labels go ahead."""
-
-
-class JoinCheckpoint(Struct):
-    """What Kafka must remember exactly. The rest can be rebuilt from the ledger."""
-
-    clock: Clock = field(default_factory=Clock)
-    horizon: LabelWatermark = field(default_factory=LabelWatermark)
-    rhythm: OutageDetector = field(default_factory=OutageDetector)
-    guard: Guard = field(default_factory=Guard)
-    waiting: int = 0
-    """How many payments, at the end of the cache, have not had their turn to be learnt."""
-    saw_backlog: bool = False
-    backlog_ms: int = 0
-    busy_ms: int = 0
-    """When a mark last followed payments; 0 if payments have come since."""
-
-
-class Stored(Struct):
-    """Describes the store's contents, and is written with them."""
-
-    offset: int = 0
-    state: JoinCheckpoint = field(default_factory=JoinCheckpoint)
-    extent: Extent = field(default_factory=Extent)
-    early: dict[int, int] = {}
-    parked: dict[int, int] = {}
-    suspects: dict[int, int] = {}
-    suspect_labels: int = 0
+_IDLE_MS = 10 * SECOND_MS
+_SNAPSHOT_ROWS, _ROWS_A_MESSAGE = 250_000, 50
+"""A snapshot is taken before the redo after a crash would cost more than this many rows do."""
 
 
 class Join(Stage[Entry]):
-    def __init__(self, settings: Settings, basis: Basis, store: Store) -> None:
-        described = store.get("stored")
-        self._stored: Stored = wire.decode(described, Stored) if described else Stored()
-        self._state = self._stored.state
-        self._rules, self._basis, self._store = settings.labels, basis, store
-        self._cache = Cache(store, self._stored.extent, basis)
-        self._early = EarlyLabels(store, self._stored.early, self._rules.hold_ms)
-        self._parked = ExpiringQueue(store, "parked", LABEL, self._stored.parked)
-        self._suspects = ExpiringQueue(store, "suspects", LABEL, self._stored.suspects)
-        self._oldest_ms = 0
-        self._outcome = Outcome()
+    def __init__(self, settings: Settings, basis: Basis, folder: CacheFolder) -> None:
+        self._rules, self._basis, self._folder = settings.labels, basis, folder
+        with folder.guarded():
+            snapshot: JoinSnapshot = folder.read(JoinSnapshot) or JoinSnapshot()
+            self.cache = Cache(folder.path, basis, snapshot.cache)
+        self.state, self._offset = snapshot.state, snapshot.offset
+        self._labels = WaitingLabels(snapshot.labels)
+        self._outcome, self._unsaved, self._is_committed = Outcome(), 0, True
 
     def step(self, messages: Sequence[Entry], turn: Turn) -> Outcome:
-        self._outcome, end = Outcome(), self._cache.extent.end
-        for kind, grouped in groupby(messages, type):
-            run: list[Any] = list(grouped)
-            if issubclass(kind, Scored):
-                self._take_payments(run)
-            elif kind is Labels:
-                self._take_labels(joined([block.rows for block in run]), screen=self._rules.guard)
-            else:
-                for message in run:
-                    self._take_mark(message) if kind is LabelProgress else self._take_decision(message)
-        most = self._cache.extent.end - end + _CATCH_UP_ROWS
-        now_ms = self._state.horizon.at(self._state.clock.now_ms)
-        self._learn(self._state.rhythm.believed_until(now_ms) - self._rules.wait_ms, most)
-        self._expire(now_ms, most)
-        self._stored.offset = turn.offset
+        self._outcome, self._is_committed = Outcome(), False
+        with self._folder.guarded():
+            for kind, grouped in groupby(messages, type):
+                run: list[Any] = list(grouped)
+                if kind is Scored:
+                    self._take_payments(run)
+                else:
+                    for message in run:
+                        self._take(message)
+        self._offset = turn.offset
+        self._unsaved += _ROWS_A_MESSAGE * len(messages)
         return self._outcome
 
-    # What comes in
+    def _take(self, message: CarriedOver | Labels | LabelProgress | Suspects) -> None:
+        state = self.state
+        match message:
+            case CarriedOver():
+                fresh = self._take_payments([message], conformed(message.known, KNOWN))
+                state.waiting -= fresh if message.had_turn else 0
+            case Labels():
+                latest_ms = max(state.label_ms, state.time.now_ms)
+                labels, state.label_ms = pending(message.rows, self._rules.sources, latest_ms)
+                self._unsaved += len(labels)
+                self._settle(labels)
+            case LabelProgress():
+                self._take_mark(message)
+            case Suspects():
+                held = self._labels.take(HELD)
+                self._count("released" if message.release else "discarded", len(held))
+                if message.release:
+                    self._apply(held, screen=False)
 
-    def _take_payments(self, blocks: list[Scored]) -> None:
+    def _take_payments(self, blocks: Sequence[Scored], known: Array | None = None) -> int:
         payments = joined([block.rows for block in blocks])
-        rows = np.zeros(len(payments), self._cache.row_type)
-        rows["payment"] = payments
-        rows["codes"] = np.concatenate([self._basis.adopt_codes(b.features, b.codes) for b in blocks])
-        rows["known"]["unheard"] = payments["failed"] | (payments["action"] == BLOCK)
-        if known := [block.known for block in blocks if isinstance(block, Waiting)]:
-            rows["known"] = joined(known)
-
-        entries = self._store.find(payments["id"])
-        fresh = np.sort(np.unique(payments["id"][:, 0], return_index=True)[1])
-        fresh = fresh[entries[fresh] <= ABSENT]
-        self._outcome.counts["repeats", "join"] += len(rows) - len(fresh)
-        self._cache.append(rows.take(fresh))
-        self._state.waiting += len(fresh)
-        self._state.guard.count(len(fresh))
-        self._unpark(self._state.guard.fate)
-        self._state.busy_ms = 0
-        self._state.saw_backlog |= bool(payments["late"].any())
-        before_ms = self._state.clock.now_ms
-        self._state.clock.advance(payments["time_ms"][fresh], payments["late"][fresh])
-        if self._state.clock.now_ms < before_ms:
-            self._state.horizon.rewind(self._state.clock.now_ms)
-            self._oldest_ms = 0
-        if len(awaited := fresh[entries[fresh] < ABSENT]):
-            self._take_labels(waiting_labels(payments["id"][awaited], entries[awaited]), self._rules.guard)
-
-    def _take_labels(self, labels: Array, screen: bool) -> None:
-        serials = self._store.find(labels["id"])
-        if (early := serials <= ABSENT).any():
-            self._early.hold(labels[early], serials[early], self._state.clock.now_ms)
-            self._outcome.counts["labels", "early"] += int(early.sum())
-            labels, serials = labels[~early], serials[~early]
-        if not len(labels):
-            return
-        if screen:
-            labels, serials = self._screen(labels, serials)
-        with self._cache.editing(serials) as (rows, places):
-            self._apply(rows, places, labels, learnt=serials < self._cache.extent.end - self._state.waiting)
-
-    def _screen(self, labels: Array, serials: Array) -> tuple[Array, Array]:
-        """Set aside what the guard doubts. Returns the rest."""
-        reports, ordinary = labels["verdict"] == FRAUD, np.zeros(len(labels), bool)
-        accused, firsts = np.unique(serials[reports], return_index=True)
-        cached, firsts = self._cache.pick(accused), reports.nonzero()[0][firsts]
-        reports[:] = False  # a repeat is no new evidence
-        reports[firsts], ordinary[firsts] = cached["known"]["label"] != FRAUD, cached["payment"]["ordinary"]
-        earlier, fates = self._state.guard.screen(reports, ordinary)
-        self._unpark(earlier)
-        self._hold_suspects(labels[fates == HOLD])
-        if len(parked := labels[fates == PARK]):
-            self._parked.put(parked, 0)
-            self._outcome.counts["labels", "parked"] += len(parked)
-        return labels[fates == APPLY], serials[fates == APPLY]
-
-    def _unpark(self, fate: int) -> None:
-        for labels in self._parked.take(math.inf) if fate != PARK else ():
-            self._hold_suspects(labels) if fate == HOLD else self._take_labels(labels, screen=False)
-
-    def _apply(self, rows: Array, places: Array, labels: Array, learnt: Array) -> None:
-        clock_ms, known = self._state.clock.now_ms, rows["known"].copy()
-        was, now, outcomes = rule.apply_labels(known, places, labels, learnt, clock_ms)
-        rows["known"] = known
-        counts = np.bincount(outcomes)
-        for name, count in zip(rule.OUTCOMES, counts.tolist(), strict=False):
-            self._outcome.counts["labels", name] += count
-        if (labels["verdict"] == FRAUD).any():
-            self._state.rhythm.hear(clock_ms)
-        news = was != now
-        cached = rows.take(places[news])
-        self._send(cached, rule.examples_of_labels(cached, was[news], now[news], learnt[news]))
-
-    def _hold_suspects(self, labels: Array) -> None:
-        if len(labels):
-            self._suspects.put(labels, self._state.clock.now_ms + self._rules.window_ms)
-            self._stored.suspect_labels += len(labels)
-            self._outcome.counts["labels", "suspect"] += len(labels)
-
-    def _take_decision(self, decision: Suspects) -> None:
-        self._end_suspicion(math.inf, "released" if decision.release else "discarded")
-
-    def _end_suspicion(self, due_ms: float, outcome: str) -> None:
-        for labels in self._suspects.take(due_ms):
-            self._stored.suspect_labels -= len(labels)
-            self._outcome.counts["labels", outcome] += len(labels)
-            if outcome == "released":
-                self._take_labels(labels, screen=False)
+        codes = np.concatenate([self._basis.adopt_codes(block.features, block.codes) for block in blocks])
+        if known is None:
+            known = np.zeros(len(payments), KNOWN)
+            known["failed"] = payments["failed"]
+        fresh = self.cache.append(Cached(payments, codes, known))
+        self._labels.match(payments["id"])
+        self.state.note_payments(payments, fresh)
+        self._outcome.counts["repeats", "join"] += len(payments) - fresh
+        self._unsaved += len(payments)
+        return fresh
 
     def _take_mark(self, mark: LabelProgress) -> None:
-        state = self._state
-        state.horizon.note(mark, state.clock.now_ms)
-        state.busy_ms = state.busy_ms or mark.written_ms
-        if mark.written_ms - state.busy_ms > _IDLE_MS:
-            self._unpark(APPLY)
-        if state.saw_backlog:
-            state.saw_backlog, state.backlog_ms = False, mark.written_ms
-        # In a backlog one scorer may be weeks ahead of another, so a missing payment may yet come.
-        grace_ms = 0 if mark.written_ms - state.backlog_ms > MINUTE_MS else _BACKLOG_GRACE_MS
-        self._outcome.counts["labels", "unmatched"] += self._early.expire(state.clock.sure_ms, grace_ms)
+        state = self.state
+        state.note_mark(mark, self._rules.window_ms)
+        self._settle(None, idle=mark.written_ms - state.busy_ms > _IDLE_MS)
+        read_ms = state.watermark.at(state.time.now_ms)
+        heard_ms = state.outages.believed_until(read_ms)
+        self._take_turns(silent_before_ms=heard_ms - self._rules.wait_ms)
 
-    # What time brings
+        settled_ms = state.time.settled_ms
+        self._count("discarded", len(self._labels.take(HELD, settled_ms)))
+        # In a backlog one scorer may be ahead of another, so a payment that seems overdue may yet come.
+        if (
+            mark.written_ms - state.backlog_ms > MINUTE_MS
+            and settled_ms - state.began_ms > self._rules.hold_ms
+        ):
+            self._count("unmatched", len(self._labels.take(EARLY, settled_ms // HOUR_MS * HOUR_MS)))
+        self.cache.age(state.time.now_ms, self._rules.window_ms)
+        # Payments that still wait for their turn leave only if the reports have stopped for a whole window.
+        keep_from = self.cache.stop - (state.waiting if heard_ms == read_ms else 0)
+        if self.cache.expire(min(settled_ms, read_ms) - self._rules.window_ms, keep_from):
+            state.waiting = min(state.waiting, self.cache.stop - self.cache.start)
+            self._unsaved = _SNAPSHOT_ROWS  # the files can go only after a snapshot
 
-    def _learn(self, silent_before_ms: int, most: int) -> None:
+    # Labels
+
+    def _settle(self, new: Array | None, idle: bool = False) -> None:
+        """Apply these labels and those that have been waiting, as far as each can be."""
+        # In a backlog the reports are all there at once. Each counts from its own time, as it would live.
+        due_ms = self.state.time.now_ms if self.state.in_backlog else np.iinfo(np.int64).max
+        parts = [self._labels.take(PARKED), self._labels.take(SCHEDULED, due_ms)]
+        if new is not None:
+            new = self._with_payments(new)
+            ahead = new["time_ms"] > due_ms
+            self._wait(new[ahead], SCHEDULED, new["time_ms"][ahead])
+            parts.append(new[~ahead])
+        self._apply(joined(parts), self._rules.guard, idle)
+
+    def _with_payments(self, labels: Array) -> Array:
+        """The labels whose payments are cached. The others are kept as early."""
+        early = self.cache.find(labels["id"]) == ABSENT
+        if not early.any():
+            return labels
+        self._count("early", int(early.sum()))
+        since_ms = np.maximum(labels["time_ms"][early], self.state.time.now_ms)
+        self._wait(labels[early], EARLY, since_ms + self._rules.hold_ms)
+        return labels.compress(~early)
+
+    def _apply(self, labels: Array, screen: bool, idle: bool = False) -> None:
+        if not len(labels):
+            return
+        found = self.cache.find(labels["id"])
+        self._count("unmatched", int((found == ABSENT).sum()))  # their payments expired while they waited
+        labels, found = labels.compress(found != ABSENT), found[found != ABSENT]
+        if not len(labels) or (screen and not self._passes_guard(labels, found, idle)):
+            return
+        serials, places = np.unique(found, return_inverse=True)
+        cached = self.cache.pick(serials)
+        had_turn, rows = serials < self.cache.stop - self.state.waiting, np.zeros(len(labels), EXAMPLE)
+        changed, outcomes = examples.of_labels(
+            cached.payments, cached.known, had_turn, labels, places, self._rules.sample, rows
+        )
+        self.cache.update(serials, cached.known)
+        for outcome, count in zip(OUTCOMES, outcomes.tolist(), strict=True):
+            self._count(outcome, count)
+        if (rows["now"] == FRAUD).any():
+            self.state.outages.hear(self.state.time.now_ms)
+        self._send(rows[: len(changed)], cached.codes[changed])
+
+    def _passes_guard(self, labels: Array, serials: Array, idle: bool) -> bool:
+        state = self.state
+        if len(unseen := ((labels["verdict"] == FRAUD) & (labels["why"] != PARKED)).nonzero()[0]):
+            unseen = unseen[serials[unseen].argsort()]
+            cached = self.cache.pick(serials[unseen])
+            labels["surprise"][unseen] = surprises(cached.payments, cached.known)
+        payers, firsts = np.unique(labels["surprise"], return_index=True)
+        fate = state.guard.judge(serials[firsts[payers != 0]], state.payments, state.time.now_ms, idle)
+        if fate is Fate.PARK:
+            self._count("parked", int((labels["why"] != PARKED).sum()))
+            self._wait(labels, PARKED, 0)
+        elif fate is Fate.HOLD:
+            self._count("suspect", len(labels))
+            self._wait(labels, HELD, state.time.now_ms + self._rules.window_ms)
+        return fate is Fate.APPLY
+
+    def _wait(self, labels: Array, why: int, due_ms: Array | int) -> None:
+        self._count("overflowed", self._labels.put(labels, why, due_ms))
+
+    def _count(self, outcome: str, labels: int) -> None:
+        if labels:
+            self._outcome.counts["labels", outcome] += labels
+
+    # Examples
+
+    def _take_turns(self, silent_before_ms: int) -> None:
         """Pass payments on in order: each once it is labelled, or old enough for its silence to count."""
-        state, reach = self._state, PAGE_ROWS
-        while state.waiting and most > 0:
-            start = self._cache.extent.end - state.waiting
-            rows = self._cache.read(start, start + min(state.waiting, reach))
-            known, times_ms = rows["known"], rows["payment"]["time_ms"]
-            ready = (known["label"] != UNKNOWN) | known["unheard"] | (times_ms <= silent_before_ms)
-            # A date that the clock never reaches must not hold up the payments behind it.
-            overtaken = np.arange(len(rows)) < state.waiting - MAX_LAG_PAYMENTS
-            ready |= overtaken & (times_ms > state.clock.future_ms)
-            count = len(rows) if ready.all() else int(ready.argmin())
-            self._send(rows[:count], rule.examples_of_turns(rows[:count]))
+        state, stop = self.state, self.cache.stop
+        parts, most = [], min(state.waiting, _TURNS_A_MARK)
+        while most > 0:
+            start = stop - state.waiting
+            page = self.cache.read(start, min(start - start % PAGE_ROWS + PAGE_ROWS, stop))
+            rows = np.zeros(len(page.payments), EXAMPLE)
+            count = examples.of_turns(
+                page.payments, page.known, silent_before_ms, state.time.now_ms, self._rules.sample, rows
+            )
+            parts.append((rows[:count], page.codes[:count]))
             state.waiting -= count
-            if count < len(rows):
-                break
-            most, reach = most - count, min(8 * reach, BLOCK_ROWS)
+            most = most - count if count == len(rows) else 0
+        if parts:
+            self._send(joined([rows for rows, _ in parts]), np.concatenate([codes for _, codes in parts]))
 
-    def _expire(self, now_ms: int, most: int) -> None:
-        extent, clock = self._cache.extent, self._state.clock
-        sure_ms = min(now_ms, clock.sure_ms)
-        if self._stored.suspects:
-            self._end_suspicion(sure_ms, "discarded")
-        # Payments that still wait leave only if the reports have stopped for the whole window.
-        stopped = self._state.rhythm.believed_until(now_ms) < now_ms
-        most = min(most, extent.end - extent.start - (0 if stopped else self._state.waiting))
-        before_ms, reach = sure_ms - self._rules.window_ms, PAGE_ROWS
-        while before_ms > self._oldest_ms and most >= PAGE_ROWS:
-            self._oldest_ms = self._cache.expire(before_ms, clock.future_ms, min(reach, most))
-            most, reach = most - reach, min(8 * reach, BLOCK_ROWS)
-        self._state.waiting = min(self._state.waiting, extent.end - extent.start)
+    def _send(self, rows: Array, codes: Array) -> None:
+        for start in range(0, len(rows), BLOCK_ROWS):
+            block = rows[start : start + BLOCK_ROWS]
+            sampled = codes[start : start + BLOCK_ROWS][block["sampled"] > 0]
+            self._outcome.sends.append(Send(Stream.EXAMPLES, Examples(block, self._basis.names, sampled)))
 
-    def _send(self, cached: Array, examples: Array) -> None:
-        times_ms = examples["payment"]["time_ms"]
-        if self._state.clock.now_ms:  # a date in the future must not age weights or reputations
-            np.minimum(times_ms, self._state.clock.future_ms, out=times_ms)
-        rule.sample(examples, self._rules.sample)
-        for start in range(0, len(examples), BLOCK_ROWS):
-            rows, codes = examples[start : start + BLOCK_ROWS], cached["codes"][start : start + BLOCK_ROWS]
-            block = Examples(rows, self._basis.names, codes[rows["sampled"] > 0])
-            self._outcome.sends.append(Send(Stream.EXAMPLES, block))
+    def carried_over(self) -> Iterator[CarriedOver]:
+        """The whole cache, for a warm start: reports on the history will keep coming for a window."""
+        turn = self.cache.stop - self.state.waiting
+        for first, stop in ((self.cache.start, turn), (turn, self.cache.stop)):
+            for start in range(first, stop, BLOCK_ROWS):
+                rows = self.cache.read(start, min(start + BLOCK_ROWS, stop))
+                yield CarriedOver(rows.payments, self._basis.names, rows.codes, rows.known, start < turn)
 
     def status(self) -> dict[str, float]:
-        state, extent = self._state, self._cache.extent
-        now_ms = state.horizon.at(state.clock.now_ms)
+        state, now_ms = self.state, self.state.time.now_ms
+        read_ms = state.watermark.at(now_ms)
         return {
-            "cached_payments": extent.end - extent.start,
+            "cached_payments": self.cache.stop - self.cache.start,
             "waiting_payments": state.waiting,
-            "suspect_labels": self._stored.suspect_labels,
-            "reports_stopped": state.rhythm.believed_until(now_ms) < now_ms,
-            "payment_time_seconds": state.clock.now_ms / 1000,
+            "suspect_labels": self._labels.count(HELD),
+            "reports_stopped": state.outages.believed_until(read_ms) < read_ms,
+            "label_lag_seconds": (now_ms - max(read_ms, state.began_ms or now_ms)) / 1000,
+            "payment_time_seconds": now_ms / 1000,
         }
-
-    def waiting(self) -> list[Waiting]:
-        """What a warm start must carry over, or the last day of its history would never be learnt."""
-        end = self._cache.extent.end
-        starts = range(end - self._state.waiting, end, BLOCK_ROWS)
-        blocks = (self._cache.read(start, min(start + BLOCK_ROWS, end)) for start in starts)
-        return [Waiting(rows["payment"], self._basis.names, rows["codes"], rows["known"]) for rows in blocks]
 
     # Recovery
 
     def checkpoint(self) -> bytes:
-        return wire.encode(self._state)
+        return wire.encode(self.state)
 
     def committed(self) -> None:
-        self._store.put("stored", wire.encode(self._stored))
-        self._store.flush()
+        # Kafka commits before the disk: after a crash, a cache that lags can catch up, but one that leads
+        # cannot.
+        self._is_committed = True
+        if self._unsaved >= _SNAPSHOT_ROWS:
+            self._snapshot()
+
+    def _snapshot(self) -> None:
+        with self._folder.guarded():
+            self._folder.write(
+                JoinSnapshot(self._offset, self.state, self.cache.state(), self._labels.rows())
+            )
+            self.cache.settle(self._folder.snapshot_path)
+        self._unsaved = 0
 
     def redo_from(self, checkpoint: bytes) -> int:
-        return self._stored.offset
+        return self._offset
 
     def redo(self, messages: Sequence[Entry], offsets: Sequence[int]) -> None:
         self.step(messages, Turn(0, offsets[-1] + 1))
         self.committed()
 
     def resume(self, checkpoint: bytes) -> None:
-        self._state = self._stored.state = wire.decode(checkpoint, JoinCheckpoint)
-        self._state.waiting = min(self._state.waiting, self._cache.extent.end - self._cache.extent.start)
+        """The checkpoint is exact, while a rebuild may have begun after the ledger's start had expired."""
+        rebuilt, self.state = self.state, wire.decode(checkpoint, JoinCheckpoint)
+        self.state.waiting = min(self.state.waiting, self.cache.stop - self.cache.start)
+        self.state.time = self.state.time if self.state.time.now_ms else rebuilt.time  # format 1 had none
 
     def close(self) -> None:
-        self._store.close()
+        if self._is_committed and self._unsaved:
+            with suppress(DamagedCache, PehraError):  # the ledger has all that this would have saved
+                self._snapshot()

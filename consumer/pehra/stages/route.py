@@ -1,10 +1,11 @@
 """ROUTE: parse the user's messages and deal them out by Pehra's own keys, so that the user's never matter."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-import numpy as np
+from msgspec import structs
 
 from pehra.arrays import shards
+from pehra.compiled import Array
 from pehra.messages import wire
 from pehra.messages.events import Labels
 from pehra.messages.incoming import Parser
@@ -32,36 +33,47 @@ class RoutePayments(_Route[Incoming]):
     def step(self, messages: Sequence[Incoming], turn: Turn) -> Outcome:
         outcome = Outcome()
         for batch in messages:
-            payments, outcome.rejections = self._parser.payments(batch.values, batch.arrived_ms)
+            payments, outcome.rejections = self._parser.payments(
+                batch.values, batch.arrived_ms, outcome.counts
+            )
             self._timekeeper.stamp(payments.rows)
             outcome.sends += forward(payments, "payee", self._partitions)
         return outcome
 
 
-class RouteLabels(Stage[Incoming | Position]):
+class RouteLabels(_Route[Incoming | Position]):
     """Also tells every ledger partition how far the labels have come, so that none is taken for silence."""
 
-    def __init__(self, parser: Parser, partitions: int, source: int) -> None:
-        self._parser, self._partitions, self._source = parser, partitions, source
-        self._reached_ms = 0
+    def __init__(self, parser: Parser, partitions: int, mark: Callable[[], LabelProgress]) -> None:
+        """`mark` gives what a progress mark says of the deployment. This adds what it knows of its input."""
+        super().__init__(parser, partitions)
+        self._mark = mark
 
     def step(self, messages: Sequence[Incoming | Position], turn: Turn) -> Outcome:
         outcome = Outcome()
         for message in messages:
             if isinstance(message, Incoming):
-                labels, outcome.rejections = self._parser.labels(message.values, message.arrived_ms)
-                outcome.sends += self._deal(labels)
+                labels, outcome.rejections = self._parser.labels(
+                    message.values, message.arrived_ms, outcome.counts
+                )
+                outcome.sends += self._deal(labels.rows)
             else:
-                mark = LabelProgress(
-                    self._source, message.partitions, self._reached_ms, message.caught_up, turn.now_ms
+                mark = structs.replace(
+                    self._mark(),
+                    sources=message.partitions,
+                    reached_ms=self._timekeeper.settled_ms,
+                    caught_up=message.caught_up,
+                    written_ms=turn.now_ms,
                 )
                 outcome.sends += [Send(Stream.LEDGER, mark, p) for p in range(self._partitions)]
         return outcome
 
-    def _deal(self, labels: Labels) -> list[Send]:
-        if len(labels.rows) >= 8:  # enough for a quantile that a wrong date or two cannot move
-            self._reached_ms = int(np.quantile(labels.rows["time_ms"], 0.25))
+    def _deal(self, rows: Array) -> list[Send]:
+        timed = rows["time_ms"].nonzero()[0]
+        rows["time_ms"][timed] = self._timekeeper.judge(rows["time_ms"][timed], rows["arrived_ms"][timed])[
+            "time_ms"
+        ]
         return [
-            Send(Stream.LEDGER, Labels(labels.rows.take(which)), partition)
-            for partition, which in shards(labels.rows["id"][:, 0], self._partitions, BLOCK_ROWS)
+            Send(Stream.LEDGER, Labels(rows.take(which)), partition)
+            for partition, which in shards(rows["id"][:, 0], self._partitions, BLOCK_ROWS)
         ]

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+import zstandard
+
 from pehra.arrays import shards
 from pehra.compiled import Array
 from pehra.decisions.outlook import part_of
 from pehra.features.tracker import Page
-from pehra.messages.internal import Waiting
+from pehra.messages import wire
+from pehra.messages.internal import CarriedOver
 from pehra.model.file import WarmStartState
 from pehra.settings import Settings
 from pehra.stages.fold import BLOCK_ROWS, Send, Stream
@@ -20,7 +23,8 @@ def capture(memories: Sequence[Memory], budget: Array, joiner: Join, until_ms: i
     pages = [send.message for send in dealt(memories, 1) if isinstance(send.message, Page)]
     profiles = [page.rows for page in pages if page.table == "payer"]
     others = [page for page in pages if page.table != "payer"]
-    return WarmStartState(profiles, budget, joiner.waiting(), until_ms, others)
+    cached = [zstandard.compress(wire.encode(block), 1) for block in joiner.carried_over()]
+    return WarmStartState(profiles, budget, [], until_ms, others, cached)
 
 
 def deal(state: WarmStartState, settings: Settings, now_ms: int) -> Iterator[Send]:
@@ -32,10 +36,12 @@ def deal(state: WarmStartState, settings: Settings, now_ms: int) -> Iterator[Sen
         yield from (Send(SAVED_IN[by], replayed, partition, "replayed") for by in hops(settings))
         yield Send(Stream.PROFILES, thresholds, partition, "thresholds")
     yield from dealt((_memory(state, settings, by) for by in hops(settings)), partitions)
-    for block in state.waiting:
+    for block in state.carried_over():
         for partition, which in shards(block.rows["id"][:, 0], partitions, BLOCK_ROWS):
-            part = Waiting(block.rows[which], block.features, block.codes[which], block.known[which])
-            yield Send(Stream.LEDGER, part, partition)
+            rows, codes, known = block.rows.take(which), block.codes[which], block.known.take(which)
+            yield Send(
+                Stream.LEDGER, CarriedOver(rows, block.features, codes, known, block.had_turn), partition
+            )
 
 
 def _memory(state: WarmStartState, settings: Settings, by: str) -> Memory:

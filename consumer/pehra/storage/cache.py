@@ -1,116 +1,193 @@
-"""Scored payments in ledger order, for as long as a label can come.
+"""Scored payments in ledger order, for as long as a label can come. Each has a serial number.
 
-Each payment has a serial number. The store's index maps ids to serials, and the rows lie in pages.
-A full page is never written again: what labels say of it lies beside it, in a far smaller blob.
+Payments come and expire in the same order, and few are ever looked up. So they are appended to segments, and
+no file is compacted. Only the open segment's ids and a few pages are held in memory.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
-from typing import Any
+from bisect import bisect_right
+from collections import defaultdict
+from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 from msgspec import Struct
 
 from pehra.compiled import Array
+from pehra.index import ABSENT, Index
 from pehra.labels.rule import KNOWN
-from pehra.messages.internal import SCORED, Features
+from pehra.messages.internal import SCORED, CarriedOver
 from pehra.model.basis import Basis
-from pehra.storage.store import Store
+from pehra.storage.pages import PAGE_ROWS, Cached, Codec, Layout
+from pehra.storage.segment import Extent, Segment
 
-PAGE_ROWS = 64
-_KNOWN_BYTES = np.dtype(f"V{KNOWN.itemsize}")  # copied whole, and not field by field
-
-
-class Extent(Struct):
-    """The serials in the cache, and the feature lists that its pages were written with."""
-
-    start: int = 0
-    end: int = 0
-    layouts: list[Features] = []
+SEGMENTS_A_WINDOW = 16
+MAX_SEGMENT_ROWS = 8192 * PAGE_ROWS
+_PAGES_IN_MEMORY = 96
 
 
-@cache
-def _row_type(features: int) -> np.dtype[Any]:
-    return np.dtype([("payment", SCORED), ("known", KNOWN), ("codes", "<u2", (features,))])
+class CacheState(Struct, frozen=True):
+    """With the files that it names, this is the whole cache at one moment."""
 
-
-def _locate(serials: Array) -> tuple[list[int], Array]:
-    pages, which = np.unique(serials // PAGE_ROWS, return_inverse=True)
-    return pages.tolist(), which * PAGE_ROWS + serials % PAGE_ROWS
+    extents: list[Extent]
+    tail: CarriedOver
+    """The payments that do not fill a page yet."""
+    edits: dict[int, Array]
+    """What is known of each page that a label has touched. Its file hears of it only after the snapshot."""
 
 
 class Cache:
-    def __init__(self, store: Store, extent: Extent, basis: Basis) -> None:
-        self.extent = extent
-        self.row_type = _row_type(len(basis.names))
-        self._store, self._basis = store, basis
-        if basis.names not in extent.layouts:
-            extent.layouts.append(basis.names)
-        self._layout = extent.layouts.index(basis.names).to_bytes(2)
-        self._page_bytes = PAGE_ROWS * self.row_type.itemsize
+    def __init__(self, folder: Path, basis: Basis, state: CacheState | None = None) -> None:
+        self._folder, self._basis, self._codec = folder, basis, Codec()
+        self._layout = Layout(np.zeros(0, SCORED), basis.names)
+        self._segments = [Segment(folder, e) for e in (state.extents if state else [Extent(0, self._layout)])]
+        self._tail = Cached(
+            np.zeros(0, SCORED), np.zeros((0, len(basis.names)), np.uint16), np.zeros(0, KNOWN)
+        )
+        if state:
+            tail = state.tail
+            self._tail = Cached(tail.rows, basis.adopt_codes(tail.features, tail.codes), tail.known)
+        self._edits = dict(state.edits) if state else {}
+        self._pages: dict[int, Cached] = {}
+        self._index_open_segment()
+        extent = self._segments[-1].extent
+        if (extent.layout.dtype, extent.layout.features) != (SCORED, basis.names):
+            self._seal()
 
-    def append(self, rows: Array) -> None:
-        first, filled = divmod(self.extent.end, PAGE_ROWS)
-        self._store.point(rows["payment"]["id"], np.arange(self.extent.end, self.extent.end + len(rows)))
-        self.extent.end += len(rows)
-        data = (self._page(first) if filled else b"") + rows.tobytes()
-        for number, start in enumerate(range(0, len(data), self._page_bytes), first):
-            self._store.put(f"page/{number:012}", self._layout + data[start : start + self._page_bytes])
+    @property
+    def start(self) -> int:
+        return self._segments[0].extent.start
 
-    def read(self, start: int, stop: int) -> Array:
+    @property
+    def stop(self) -> int:
+        return self._segments[-1].extent.stop + len(self._tail.payments)
+
+    def find(self, ids: Array) -> Array:
+        """The serial number of each id, or ABSENT."""
+        keys = ids[:, 0].copy()
+        serials = self._open_ids.find(keys)
+        for segment in self._segments:
+            if segment.ids:
+                segment.ids.find(keys, segment.extent.start, serials)
+        return serials
+
+    def append(self, new: Cached) -> int:
+        """Add the payments that are not here yet. Returns how many they were."""
+        stop = self.stop
+        while len(new.payments):
+            extent = self._segments[-1].extent
+            room = extent.start + MAX_SEGMENT_ROWS - self.stop
+            self._append(new.part(0, room))
+            if extent.stop - extent.start == MAX_SEGMENT_ROWS:
+                self._seal()
+            new = new.part(room)
+        return self.stop - stop
+
+    def _append(self, new: Cached) -> None:
+        fresh = (self.find(new.payments["id"]) == ABSENT).nonzero()[0]
+        keys = new.payments["id"][fresh, 0]
+        if (self._open_ids.put(keys, np.arange(self.stop, self.stop + len(keys))) != ABSENT).any():
+            firsts = np.sort(np.unique(keys, return_index=True)[1])  # some of them repeat each other
+            fresh = fresh[firsts]
+            self._open_ids.put(keys[firsts], np.arange(self.stop, self.stop + len(firsts)))
+        rows = Cached.join([self._tail, new if len(fresh) == len(new.payments) else new.take(fresh)])
+        whole = len(rows.payments) // PAGE_ROWS * PAGE_ROWS
+        if pages := [rows.part(start, start + PAGE_ROWS) for start in range(0, whole, PAGE_ROWS)]:
+            for number, page in enumerate(pages, self._segments[-1].extent.stop // PAGE_ROWS):
+                self._remember(number, page)
+            self._segments[-1].append(list(map(self._codec.pack, pages)))
+        self._tail = rows.part(whole)
+
+    def read(self, start: int, stop: int) -> Cached:
         first = start // PAGE_ROWS
-        rows = self._read(range(first, (stop - 1) // PAGE_ROWS + 1))
-        return rows[start - first * PAGE_ROWS : stop - first * PAGE_ROWS]
+        pages = Cached.join([self._page(number) for number in range(first, (stop - 1) // PAGE_ROWS + 1)])
+        return pages.part(start - first * PAGE_ROWS, stop - first * PAGE_ROWS)
 
-    def pick(self, serials: Array) -> Array:
-        pages, places = _locate(serials)
-        return self._read(pages).take(places)
+    def pick(self, serials: Array) -> Cached:
+        """A copy of these payments. `serials` are in rising order."""
+        return Cached.join([self._page(page).take(serials[run] % PAGE_ROWS) for page, run in _runs(serials)])
 
-    @contextmanager
-    def editing(self, serials: Array) -> Iterator[tuple[Array, Array]]:
-        """The pages that hold these serials as one array, and each serial's place in it. Edit `known`."""
-        pages, places = _locate(serials)
-        rows = self._read(pages)
-        yield rows, places
-        known, size = rows["known"].view(_KNOWN_BYTES).tobytes(), PAGE_ROWS * KNOWN.itemsize
-        for i, number in enumerate(pages):
-            self._store.put(f"known/{number:012}", known[i * size : (i + 1) * size])
+    def update(self, serials: Array, known: Array) -> None:
+        """Write back what labels have changed. `serials` are in rising order."""
+        for number, run in _runs(serials):
+            page = self._page(number)
+            page.known[serials[run] % PAGE_ROWS] = known[run]
+            if page is not self._tail:
+                self._edits[number] = page.known
 
-    def expire(self, before_ms: int, wrong_after_ms: int, most: int) -> int:
-        """Drop up to `most` old payments, by whole pages. Returns the next page's time, or 0 if unread."""
-        start = self.extent.start
-        pages = min(self.extent.end - start, most) // PAGE_ROWS
-        if not pages:
-            return 0
-        payments = self.read(start, start + pages * PAGE_ROWS)["payment"]
-        times_ms = payments["time_ms"].reshape(pages, PAGE_ROWS)
-        # Nearly the latest time of each page: wrong dates must not keep it, and all behind it, for ever.
-        times_ms = np.sort(np.where(times_ms > wrong_after_ms, 0, times_ms))[:, -PAGE_ROWS // 8]
-        expired = int(np.cumprod(times_ms < before_ms).sum())
-        self._store.forget(payments["id"][: expired * PAGE_ROWS])
-        for number in range(start // PAGE_ROWS, start // PAGE_ROWS + expired):
-            self._store.put(f"page/{number:012}", None)
-            self._store.put(f"known/{number:012}", None)
-        self.extent.start += expired * PAGE_ROWS
-        return int(times_ms[expired]) if expired < pages else 0
+    def age(self, now_ms: int, window_ms: int) -> None:
+        """Seal the open segment if it has had its share of the window."""
+        for segment in self._segments:  # the stream's clock may have been set back
+            segment.extent.sealed_ms = min(segment.extent.sealed_ms, max(now_ms, 1))
+        extent = self._segments[-1].extent
+        extent.opened_ms = min(extent.opened_ms or now_ms, now_ms)
+        if now_ms - extent.opened_ms >= window_ms / SEGMENTS_A_WINDOW:
+            self._seal()
 
-    def _read(self, pages: range | list[int]) -> Array:
-        rows = np.frombuffer(bytearray().join(map(self._page, pages)), self.row_type)
-        known = rows["known"].view(_KNOWN_BYTES)
-        for start, number in zip(range(0, len(rows), PAGE_ROWS), pages, strict=True):
-            if edited := self._store.get(f"known/{number:012}"):
-                known[start : start + len(edited) // KNOWN.itemsize] = np.frombuffer(edited, _KNOWN_BYTES)
-        return rows
+    def expire(self, before_ms: int, keep_from: int) -> bool:
+        """Drop the segments that ended before this time, but no payment from serial `keep_from` on."""
+        start = self.start
+        while 0 < (oldest := self._segments[0].extent).sealed_ms < before_ms and oldest.stop <= keep_from:
+            del self._segments[0]
+        return self.start > start
 
-    def _page(self, number: int) -> bytes:
-        stored = self._store.get(f"page/{number:012}")
-        assert stored is not None, "the extent and the pages are written together"
-        if stored.startswith(self._layout):
-            return stored[2:]
-        names = self.extent.layouts[int.from_bytes(stored[:2])]
-        old = np.frombuffer(stored, _row_type(len(names)), offset=2)
-        rows = np.zeros(len(old), self.row_type)
-        rows["payment"], rows["known"] = old["payment"], old["known"]
-        rows["codes"] = self._basis.adopt_codes(names, old["codes"])
-        return rows.tobytes()
+    def state(self) -> CacheState:
+        tail = CarriedOver(self._tail.payments, self._basis.names, self._tail.codes, self._tail.known)
+        edits = {page: known for page, known in self._edits.items() if page * PAGE_ROWS >= self.start}
+        return CacheState([segment.extent for segment in self._segments], tail, edits)
+
+    def settle(self, snapshot: Path) -> None:
+        """Once a snapshot holds `state()`, edit the files, and delete those that it does not name."""
+        edited: dict[Segment, dict[int, Array]] = defaultdict(dict)
+        for page, known in self.state().edits.items():
+            edited[self._segment_of(page)][page] = known
+        for segment, known_by_page in edited.items():
+            segment.rewrite(known_by_page)
+        self._edits = {}
+        named = {path for segment in self._segments for path in (segment.pages_path, segment.ids_path)}
+        for path in set(self._folder.iterdir()) - named - {snapshot}:
+            path.unlink()
+
+    def _seal(self) -> None:
+        extent = self._segments[-1].extent
+        if extent.stop == extent.start:
+            extent.layout = self._layout
+            return
+        keys, serials = self._open_ids.items()
+        last_ms = int(self.read(extent.stop - PAGE_ROWS, extent.stop).payments["clock_ms"].max())
+        self._segments[-1].seal(keys[serials < extent.stop], serials[serials < extent.stop], last_ms)
+        self._segments.append(Segment(self._folder, Extent(extent.stop, self._layout, last_ms)))
+        self._index_open_segment()
+
+    def _index_open_segment(self) -> None:
+        self._open_ids = Index()
+        for start in range(self._segments[-1].extent.start, self.stop, PAGE_ROWS):
+            keys = self._page(start // PAGE_ROWS).payments["id"][:, 0]
+            self._open_ids.put(keys, np.arange(start, start + len(keys)))
+
+    def _page(self, number: int) -> Cached:
+        if number * PAGE_ROWS >= self._segments[-1].extent.stop:
+            return self._tail
+        if (page := self._pages.pop(number, None)) is None:
+            segment = self._segment_of(number)
+            known, packed = segment.read(number)
+            scored = self._codec.unpack(packed, segment.extent.layout)
+            codes = self._basis.adopt_codes(scored.features, scored.codes)
+            page = Cached(scored.rows, codes, self._edits.get(number, known))
+        self._remember(number, page)
+        return page
+
+    def _remember(self, number: int, page: Cached) -> None:
+        self._pages[number] = page
+        if len(self._pages) > _PAGES_IN_MEMORY:
+            del self._pages[next(iter(self._pages))]
+
+    def _segment_of(self, page: int) -> Segment:
+        after = bisect_right(self._segments, page * PAGE_ROWS, key=lambda segment: segment.extent.start)
+        return self._segments[after - 1]
+
+
+def _runs(serials: Array) -> list[tuple[int, slice]]:
+    """Each page that holds some of these rising serials, and which of them it holds."""
+    pages = serials // PAGE_ROWS
+    starts = [0, *((pages[1:] != pages[:-1]).nonzero()[0] + 1).tolist(), len(pages)]
+    return [(int(pages[start]), slice(start, stop)) for start, stop in pairwise(starts)]

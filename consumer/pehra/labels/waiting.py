@@ -1,0 +1,127 @@
+"""Every label that has been read but not applied, with the reason why it waits."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pehra.compiled import Array, kernel
+from pehra.index import ABSENT, Index
+from pehra.messages.events import FRAUD, SOURCE_BYTES
+
+GONE, EARLY, SCHEDULED, PARKED, HELD = range(5)
+"""EARLY has no payment yet. SCHEDULED has one, and waits for its time. The guard decides on the rest."""
+
+MAX_LABELS = 2_000_000
+
+PENDING = np.dtype(
+    [
+        ("id", "<u8", 2),
+        ("time_ms", "<i8"),
+        ("verdict", "u1"),
+        ("rank", "u1"),
+        ("why", "u1"),
+        ("surprise", "<u8"),  # what the guard made of it, kept so that a parked label is looked up only once
+        ("due_ms", "<i8"),  # when a SCHEDULED label is applied, and when any other is dropped
+    ]
+)
+
+_NONE = np.zeros(0, PENDING)
+_NEVER = np.iinfo(np.int64).max
+
+
+def pending(labels: Array, sources: Sequence[str], latest_ms: int) -> tuple[Array, int]:
+    """LABEL rows, ranked by their source. One with no time is dated just after the latest so far.
+
+    Returns the latest time too. Dating them on arrival keeps their order, however long any of them waits.
+    """
+    rows = np.zeros(len(labels), PENDING)
+    rows["id"], rows["time_ms"], rows["verdict"] = labels["id"], labels["time_ms"], labels["verdict"]
+    rows["rank"] = labels["source"] != b""
+    for rank, source in enumerate(reversed(sources), 2):
+        rows["rank"][labels["source"] == source.strip().lower().encode()[:SOURCE_BYTES]] = rank
+    return rows, _date(rows, latest_ms)
+
+
+@kernel
+def _date(rows: Array, latest_ms: int) -> int:
+    for row in rows:
+        row.time_ms = row.time_ms or latest_ms + 1
+        latest_ms = max(latest_ms, row.time_ms)
+    return latest_ms
+
+
+class WaitingLabels:
+    """In order of arrival. A label that leaves is marked GONE, and its room is taken back in bulk."""
+
+    def __init__(self, rows: Array | None = None) -> None:
+        self._refill(np.zeros(0, PENDING) if rows is None else rows)
+
+    def count(self, why: int) -> int:
+        return int(self._counts[why])
+
+    def rows(self) -> Array:
+        return self._rows[: self._used].compress(self._rows["why"][: self._used] != GONE)
+
+    def put(self, labels: Array, why: int, due_ms: Array | int = _NEVER) -> int:
+        """Returns how many were dropped to stay within MAX_LABELS. Reports are the last to go."""
+        if not len(labels):
+            return 0
+        labels["why"], labels["due_ms"] = why, due_ms
+        if self._used + len(labels) <= len(self._rows):
+            self._append(labels)
+            return 0
+        rows = np.concatenate([self.rows(), labels])
+        dropped = len(rows) - MAX_LABELS * 9 // 10 if len(rows) > MAX_LABELS else 0
+        rows["why"][(rows["verdict"] == FRAUD).argsort(kind="stable")[:dropped]] = GONE
+        self._refill(rows.compress(rows["why"] != GONE))
+        return dropped
+
+    def match(self, ids: Array) -> None:
+        """These payments have come, so the labels that were early for them are due at their own times."""
+        if not self._counts[EARLY] or not len(found := ids[self._newest.find(ids[:, 0]) != ABSENT, 0]):
+            return
+        count, due_ms = _schedule(self._rows, self._earlier, self._newest.find(found))
+        self._newest.remove(found)
+        self._counts[[EARLY, SCHEDULED]] += -count, count
+        self._due_ms[SCHEDULED] = min(self._due_ms[SCHEDULED], due_ms)
+
+    def take(self, why: int, now_ms: int = _NEVER) -> Array:
+        """Remove the labels that wait for this reason and are due by now."""
+        if not self._counts[why] or now_ms < self._due_ms[why]:
+            return _NONE
+        slots = (self._rows["why"][: self._used] == why).nonzero()[0]
+        due_ms = self._rows["due_ms"][slots]
+        taken: Array = self._rows.take(slots := slots[due_ms <= now_ms])
+        self._rows["why"][slots] = GONE
+        self._counts[why] -= len(taken)
+        self._due_ms[why] = due_ms.min(where=due_ms > now_ms, initial=_NEVER)
+        if 4 * self._counts.sum() < self._used - 1024:
+            self._refill(self.rows())
+        return taken
+
+    def _refill(self, rows: Array) -> None:
+        self._rows, self._used = np.zeros(min(2 * len(rows) + 1024, MAX_LABELS), PENDING), 0
+        self._newest, self._earlier = Index(), np.empty(len(self._rows), np.int64)
+        """The slot of each id's newest EARLY label, and for each slot that of the one before it."""
+        self._counts, self._due_ms = np.zeros(HELD + 1, np.int64), np.full(HELD + 1, _NEVER)
+        self._append(rows)
+
+    def _append(self, rows: Array) -> None:
+        start, self._used = self._used, self._used + len(rows)
+        self._rows[start : self._used] = rows
+        self._counts += np.bincount(rows["why"], minlength=HELD + 1)
+        np.minimum.at(self._due_ms, rows["why"], rows["due_ms"])
+        early = start + (rows["why"] == EARLY).nonzero()[0]
+        self._earlier[early] = self._newest.put(self._rows["id"][early, 0], early)
+
+
+@kernel
+def _schedule(rows: Array, earlier: Array, newest: Array) -> tuple[int, int]:
+    count, due_ms = 0, _NEVER
+    for slot in newest:
+        while slot != ABSENT:
+            if rows[slot].why == EARLY:
+                rows[slot].why, rows[slot].due_ms = SCHEDULED, rows[slot].time_ms
+                count, due_ms = count + 1, min(due_ms, rows[slot].time_ms)
+            slot = earlier[slot]
+    return count, due_ms

@@ -1,0 +1,59 @@
+"""What JOIN remembers besides its payments: in Kafka with every commit, and on disk with every snapshot."""
+
+import numpy as np
+from msgspec import Struct, field
+
+from pehra.compiled import Array
+from pehra.labels.guard import Guard
+from pehra.labels.outage import OutageDetector
+from pehra.labels.waiting import PENDING
+from pehra.labels.watermark import LabelWatermark
+from pehra.messages.internal import LabelProgress
+from pehra.messages.stream_time import StreamTime
+from pehra.storage.cache import CacheState
+
+
+class JoinCheckpoint(Struct):
+    time: StreamTime = field(default_factory=StreamTime)
+    watermark: LabelWatermark = field(default_factory=LabelWatermark)
+    outages: OutageDetector = field(default_factory=OutageDetector, name="rhythm")
+    guard: Guard = field(default_factory=Guard)
+    payments: int = 0
+    """How many have ever been cached."""
+    waiting: int = 0
+    """How many, at the end of the cache, have not had their turn to be learnt."""
+    began_ms: int = 0
+    """The stream's first settled time."""
+    label_ms: int = 0
+    """The latest time of any label."""
+    in_backlog: bool = False
+    """Whether the last payment was part of a backlog."""
+    backlog_ms: int = 0
+    """When the last mark that found it so was written, by the wall clock."""
+    busy_ms: int = 0
+    """When the first mark after the last payment was written. 0 until there is one."""
+
+    def note_payments(self, rows: Array, fresh: int) -> None:
+        self.time.follow(rows)
+        self.payments, self.waiting = self.payments + fresh, self.waiting + fresh
+        self.in_backlog, self.busy_ms = bool(rows["backlog"][-1]) if len(rows) else self.in_backlog, 0
+
+    def note_mark(self, mark: LabelProgress, window_ms: int) -> None:
+        time = self.time
+        if mark.settled_ms > time.now_ms:  # other partitions have had payments since this one's last
+            time.now_ms = time.settled_ms = mark.settled_ms
+            self.in_backlog = mark.in_backlog
+        self.watermark.note(mark, time.now_ms)
+        self.began_ms = self.began_ms or time.settled_ms
+        self.busy_ms = self.busy_ms or mark.written_ms
+        self.backlog_ms = mark.written_ms if self.in_backlog else self.backlog_ms
+        if time.now_ms:  # a label from beyond any window must not date all the later ones that have no time
+            self.label_ms = min(self.label_ms, time.now_ms + window_ms)
+
+
+class JoinSnapshot(Struct, frozen=True):
+    offset: int = 0
+    """It covers the ledger before this offset."""
+    state: JoinCheckpoint = field(default_factory=JoinCheckpoint)
+    cache: CacheState | None = None
+    labels: Array = field(default_factory=lambda: np.zeros(0, PENDING))
