@@ -103,6 +103,7 @@ def test_a_bad_message_is_named_and_spares_its_neighbours(value, cause, reason):
     "value",
     [
         nested(500),
+        message(device=math.nan, note=math.inf),
         BOM_UTF8 + message(),
         message(currency="inr", timezone="ignored, since the time has its own", op="d"),
         message(payer="  A@OK\t", id=" T1 ", amount="49.99"),

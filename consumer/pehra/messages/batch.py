@@ -14,6 +14,8 @@ Keys = tuple[str, ...]
 """A path through nested objects."""
 
 SKIP, ANY_OTHER = "skip", "*"
+OR_ELSE = " ?? "
+"""Separates the sources of a field that is mapped to several."""
 _FEWEST_FOR_A_COLUMN = 8
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from pehra.compiled import Array
 from pehra.errors import PehraError
 from pehra.messages import columns, values
-from pehra.messages.batch import SKIP, Batch, Fault, Field, attempt, is_empty
+from pehra.messages.batch import OR_ELSE, SKIP, Batch, Fault, Field, attempt, is_empty
 from pehra.messages.columns import Column
 from pehra.messages.events import (
     CHANNELS,
@@ -71,7 +71,7 @@ class EventReader:
             if error.cause != Cause.CURRENCY:
                 wanted = error.complaint.partition(";")[0]
                 raise PehraError(f"input.values.{name} maps to {meanings[place]!r}, but {name} {wanted}.")
-        sources = (self.sources[name],) if name in self.sources else keys or (name,)
+        sources = tuple(self.sources[name].split(OR_ELSE)) if name in self.sources else keys or (name,)
         self.fields[name] = Field(name, sources, read, read_usual, strict, words)
         return self.fields[name]
 
@@ -82,7 +82,7 @@ class EventReader:
 
     def _beside(self, name: str, keys: tuple[str, ...]) -> tuple[str, ...]:
         """These keys in the object that holds the named field, and then at the top."""
-        parent = self.sources.get(name, name).rpartition(".")[0]
+        parent = self.sources.get(name, name).partition(OR_ELSE)[0].rpartition(".")[0]
         return (*(f"{parent}.{key}" for key in keys if parent), *keys)
 
     def _times_ms(self, batch: Batch) -> Any:

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pehra.messages.batch import Batch, attempt
+from pehra.messages.batch import Batch, attempt, first_present
 from pehra.messages.events import Labels, Payments
 from pehra.messages.fields import EventReader, LabelReader, PaymentReader
 from pehra.messages.formats import Decoder
+from pehra.messages.formats.debezium import DELETED
 from pehra.messages.formats.schema import FindSchema
 from pehra.messages.vocabulary import Cause
 from pehra.settings import Settings
@@ -42,6 +43,7 @@ class Parser:
     ) -> None:
         """`topic` gives the layout of labels, if it is not the usual one."""
         self._payment, self._label = PaymentReader(settings), LabelReader(settings)
+        self._is_debeziums = settings.input.decimal_scale is not None
         if topic:
             own = settings.model_copy(update={"input": settings.input.for_labels_of(topic)})
             self._label = LabelReader(own, topic.all_fraud, topic.source or topic.topic)
@@ -75,6 +77,8 @@ class Parser:
         return Labels(rows), _settle(self._label, batch, 0, counts)
 
     def _batch(self, reader: EventReader, values: Sequence[bytes | None]) -> Batch:
+        if self._is_debeziums and None in values:  # it follows each delete with a tombstone
+            values = [DELETED if value is None else value for value in values]
         batch = Batch(self._decoders[reader].decode(values))
         reader.screen(batch)
         return batch
@@ -88,7 +92,7 @@ def _settle(reader: EventReader, batch: Batch, start: int, counts: Counts | None
     if not batch.faults:
         return []
     rejected, id_field = batch.rejected(), reader.fields["id"]
-    sent = batch.rows.at(id_field.paths[0])
+    sent = first_present(map(batch.rows.at, id_field.paths))
     ids, _ = attempt(id_field.read, [sent[index] for index, _ in rejected], None)
     return [
         Rejection(start + index, fault.error.cause, fault.field.reason(fault.error), id_)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pehra.messages.batch import OR_ELSE
+
 
 def laid_out(values: Mapping[str, Any], columns: Mapping[str, str]) -> dict[str, Any]:
     """Put each field's value at its key or dotted path.
@@ -12,7 +14,7 @@ def laid_out(values: Mapping[str, Any], columns: Mapping[str, str]) -> dict[str,
     """
     message: dict[str, Any] = {}
     for name, value in values.items():
-        *parents, key = columns.get(name, name).split(".")
+        *parents, key = columns.get(name, name).partition(OR_ELSE)[0].split(".")
         inner = message
         for parent in parents:
             inner = inner.setdefault(parent, {})

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
+from unicodedata import normalize
 
 from pehra.messages.events import FAILED, FRAUD, GOOD, SOURCE_BYTES, UNKNOWN, WENT_THROUGH
 from pehra.messages.hashing import Hasher
@@ -95,7 +96,8 @@ def merchant_code(value: Any) -> int:
 
 def source(default: str | None, value: Any) -> bytes:
     """Who gave a label. An object is no name: a change event has one under this very key."""
-    return word(default if is_missing(value) or type(value) is dict else value).encode()[:SOURCE_BYTES]
+    name = word(default if is_missing(value) or type(value) is dict else value)
+    return normalize("NFKC", name).encode()[:SOURCE_BYTES].decode(errors="ignore").encode()
 
 
 def one_of(field: str, meanings: Mapping[str, int], wanted: str, missing: int = 0) -> Callable[[Any], int]:

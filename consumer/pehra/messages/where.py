@@ -16,12 +16,11 @@ from pehra.messages.vocabulary import Skip, is_missing, word
 _EXACT_DIGITS = 15
 
 
-class Where(dict[str, Name[Batch]]):
-    """Also the names that the condition may use, which are any at all."""
+class _AnyName(dict[str, Name[Batch]]):
+    """A condition may name any key. Each that it does name becomes a field."""
 
-    def __init__(self, setting: str, condition: str) -> None:
+    def __init__(self) -> None:
         self.fields: dict[str, Field] = {}
-        self._conditions = Conditions({setting: condition}, self)
 
     def __contains__(self, source: object) -> bool:
         return True
@@ -29,6 +28,12 @@ class Where(dict[str, Name[Batch]]):
     def __missing__(self, source: str) -> Name[Batch]:
         field = self.fields[f"where {source}"] = Field(f"where {source}", (source,), _comparable)
         return Name(Type.FLAG, partial(_column, field), _comparable)
+
+
+class Where:
+    def __init__(self, setting: str, condition: str) -> None:
+        self._conditions = Conditions({setting: condition}, names := _AnyName())
+        self.fields = names.fields
 
     def apply(self, batch: Batch) -> None:
         [met] = self._conditions.hold(batch, len(batch.indexes))

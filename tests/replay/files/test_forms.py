@@ -58,7 +58,9 @@ FORMS = {
     "missing devices": as_csv(changed("device", ["d1", "-", "d1", "NA"])),
     "null devices": as_csv(changed("device", ["d1", "null", "d1", "N/A"])),
     "devices from MySQL": as_csv(changed("device", ["d1", "\\N", "d1", "\\N"])),
-    "rupee signs": as_csv(changed("amount", ["Rs. 4,999/-", "₹1,23,456.50", "INR 12.25", "1,200"])),
+    "rupee signs": as_csv(
+        changed("amount", ["Rs. 4,999/-", "₹1,23,456.50", "INR \uff11\uff12\uff0e25", "1,200"])
+    ),
     "decimal commas": as_csv(changed("amount", ["4 999,00", "123.456,5", "12,25", "1.200"]), delimiter=";"),
     **{
         pattern: as_csv(times_as(pattern))

@@ -1,3 +1,5 @@
+import tomllib
+
 import polars as pl
 import pytest
 
@@ -65,3 +67,31 @@ def test_a_frame_gives_the_same_labels_as_its_file(tmp_path):
     frame = pl.DataFrame({"id": ["a", "b"], "fraud": [True, False], "time_ms": [1_792_467_000_000, 0]})
     file = read(tmp_path, "id,fraud,time\na,true,2026-10-20 09:00\nb,false,\n")
     assert (labels_from_frame(frame, Settings()).rows == file.rows).all()
+
+
+@pytest.mark.parametrize(
+    ("payments", "labels", "meant"),
+    [
+        (["007", "008", "9", "1234"], ["'007", '="008"', "9.0", "1,234"], ["007", "008", "9", "1234"]),
+        (['="007"', "9.0"], ["007", "'9"], ['="007"', "9.0"]),
+        (["007", "'007", "9", "9.0"], ["'007", "9.0", '="9"'], ["'007", "9.0", "9"]),
+        (["007", "'8", "8.0"], ["7", "7.0", "8"], ["7", "7.0", "8"]),
+    ],
+    ids=["in the labels", "in the payments", "an exact match wins", "no guess"],
+)
+def test_ids_match_without_what_a_spreadsheet_adds(payments, labels, meant):
+    frame = pl.DataFrame({"id": labels, "fraud": True, "time_ms": 0})
+    file = labels_from_frame(frame, Settings()).matched_to(pl.Series(payments))
+    assert (file.ids, file.rows["id"].tolist()) == (meant, hash_ids(meant).tolist())
+
+
+def test_unknown_words_are_listed_in_a_table_that_works_once_filled_in(tmp_path):
+    text = 'id,fraud,source\na,Confirmed scam,Bank\nb,"ok ""\x1b",\nc,open,\nd,Confirmed scam,\n'
+    with pytest.raises(PehraError) as error:
+        read(tmp_path, text)
+    table = str(error.value)[str(error.value).rindex("[input.values.fraud]") :]
+    for meaning in ("fraud", "good", "skip"):
+        table = table.replace("?", meaning, 1)
+    file = read(tmp_path, text, **tomllib.loads(table))
+    assert file.rows[["verdict", "source"]].tolist() == [(FRAUD, b"bank"), (GOOD, b""), (FRAUD, b"")]
+    assert file.notes == ['Labels: Skipped 1 row with a word that is mapped to "skip".']

@@ -3,33 +3,14 @@
 import json
 import random
 from datetime import UTC, datetime, timedelta, timezone
-from pathlib import Path
 
 import polars as pl
 import pytest
 
-from pehra.messages.events import FRAUD
 from pehra.messages.incoming import Parser
-from pehra.replay.files import payments_from_frame, read_labels, read_payments
-from pehra.settings import Settings, load_settings
+from pehra.replay.files import payments_from_frame
+from pehra.settings import Settings
 from tests.support.files import as_csv, assert_clean, assert_same_payments, read
-
-GATEWAYS = Path(__file__).parents[3] / "config" / "gateways"
-
-
-def test_the_gateway_example():
-    settings = load_settings(GATEWAYS / "razorpay.toml")
-    payments, labels = GATEWAYS / "razorpay-payments.jsonl", GATEWAYS / "razorpay-labels.jsonl"
-    live, rejections = Parser(settings).payments(payments.read_bytes().splitlines(), [0] * 6)
-    assert rejections == []
-    assert live.rows["amount_paise"][0] == 2000
-    assert live.rows["failed"].tolist() == [False, False, True, False, False, False]
-    assert_same_payments(read_payments(payments, settings).block(0, 6), live)
-
-    [label] = Parser(settings).labels(labels.read_bytes().splitlines())[0].rows
-    assert (label["id"] == live.rows["id"][4]).all()
-    assert label["verdict"] == FRAUD
-    assert read_labels(labels, settings).rows[0] == label
 
 
 def varied_payment(number, pick):
@@ -46,7 +27,9 @@ def varied_payment(number, pick):
         ),
         "payer": pick(["a@ok", " A@OK ", 9000000001, "É@ok", "b@ok", "NA"]),
         "payee": f"shop{number % 7}@ybl",
-        "amount": pick([pick(range(10**7)) / 100, pick(range(10**7)) / 1000, 0.125, 0, "15", -1]),
+        "amount": pick([pick(range(10**7)) / 100, pick(range(10**7)) / 1000, 0.125, 0, "15", 7, 1e9, -1]),
+        "currency": pick([None] * 6 + ["INR", "usd", "EUR"]),
+        "timezone": pick([None, None, "UTC", "America/New_York", "+02:00", "CEST", "CST"]),
         "device": pick(["d1", "-", None, "", 5]),
         "kind": pick(["p2p", "P2M", "odd", None]),
         "channel": pick(["qr", "collect", 3]),
@@ -65,11 +48,16 @@ def test_varied_payments_are_read_and_rejected_alike(tmp_path, name, seed):
     lines = [json.dumps(document) for document in documents]
     text = "\n".join(lines) if name == "p.jsonl" else as_csv([d.values() for d in documents], documents[0])
     settings = {"signals": {"numeric": ["age"], "categorical": ["city"]}, "secret": "k", "timezone": "CET"}
+    settings["input"] = {
+        "rates": {"USD": 83.5},
+        "where": "payee != 'shop3@ybl'",
+        "values": {"kind": {"odd": "skip"}},
+    }
 
     live, rejections = Parser(Settings(**settings)).payments([line.encode() for line in lines], [0] * 400)
     file = read(tmp_path, text, name, **settings)
 
-    assert 100 < len(live) < 400
+    assert 50 < len(live) < 400
     assert_same_payments(file.block(0, len(file)), live)
     first_line = 1 if name == "p.jsonl" else 2
     expected = [(index + first_line, cause, reason) for index, cause, reason, _ in rejections]

@@ -3,6 +3,7 @@
 To add a format, write a function like `avro.decoder` and name it in `_decoder_of`.
 """
 
+import json
 from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -116,7 +117,7 @@ def _json(shape: Shape, values: Sequence[bytes | None]) -> Decoded:
         if len(value) > MAX_MESSAGE_BYTES:
             raise Unreadable(Cause.TOO_LARGE, f"is larger than {MAX_MESSAGE_BYTES:,} bytes")
         try:
-            return shape.from_json(value.removeprefix(BOM_UTF8))
+            return _leniently(shape, value.removeprefix(BOM_UTF8))
         except RecursionError:
             raise Unreadable(Cause.TOO_DEEP, "is nested past the limit of about 1,000 levels") from None
         except UNDECODABLE as error:
@@ -125,3 +126,11 @@ def _json(shape: Shape, values: Sequence[bytes | None]) -> Decoded:
             raise Unreadable(Cause.NOT_JSON, "is not JSON in UTF-8") from None
 
     return attempt(decode, values, shape.empty)
+
+
+def _leniently(shape: Shape, value: bytes) -> Any:
+    """Python writes a missing number as NaN, which is not JSON. As null it costs only its field."""
+    try:
+        return shape.from_json(value)
+    except msgspec.DecodeError:
+        return shape.from_json(msgspec.json.encode(json.loads(value.decode())))

@@ -12,7 +12,7 @@ from pehra.messages.vocabulary import Cause, Unreadable
 from pehra.messages.zones import is_zone
 from pehra.replay.files.headers import LOOSE_ZONE
 from pehra.replay.files.numbers import NumberColumn, Numbers
-from pehra.replay.files.table import Cells, blank, plain
+from pehra.replay.files.table import Cells, blank, plain, texts_of
 from pehra.replay.files.times import TimeColumn, joined_times
 
 _ROUNDED = Unreadable(Cause.BAD_VALUE, "was rounded by a spreadsheet, as in 1.2E+11; export it as text")
@@ -25,7 +25,7 @@ class Columns(NamedTuple):
     """How one file's columns are read, from its first chunk to its last."""
 
     file: str
-    paths: Mapping[str, Keys]
+    paths: Mapping[str, list[Keys]]
     times: TimeColumn
     numbers: Mapping[str, NumberColumn]
 
@@ -43,7 +43,9 @@ class Chunk(Batch):
             return first_present([values, self._sent(name)]) if numbers.values.has_nulls() else values
         if name == "currency" and (amounts := self._numbers.get("amount")):
             return first_present([self._sent(name), amounts.currencies.to_list()])
-        if name == "timezone" and plain(self._columns.paths.get(name, ("",))[0]) == LOOSE_ZONE:
+        if name == "timezone" and any(
+            plain(path[0]) == LOOSE_ZONE for path in self._columns.paths.get(name, ())
+        ):
             return [zone if is_zone(str(zone)) else None for zone in self._sent(name)]
         if name == "id" and name not in self._columns.paths:
             return self.undropped(("line-" + self.cells.lines.cast(pl.String)).to_list())
@@ -92,13 +94,17 @@ class Chunk(Batch):
                     self.faults.setdefault(self.indexes[place], Fault(field, error))
 
     def _sent(self, name: str) -> Column:
-        path = self._columns.paths.get(name)
-        return self.undropped(self.cells.at(path)) if path else [None] * len(self.indexes)
+        paths = self._columns.paths.get(name)
+        return (
+            self.undropped(first_present(map(self.cells.at, paths))) if paths else [None] * len(self.indexes)
+        )
 
     def _series(self, name: str) -> pl.Series | None:
-        if not (path := self._columns.paths.get(name)):
+        if not (paths := self._columns.paths.get(name)):
             return None
-        series = self.cells.series(path)
+        if len(paths) > 1:
+            return texts_of(self._sent(name))
+        series = self.cells.series(paths[0])
         return (
             series
             if len(series) == len(self.indexes)

@@ -1,10 +1,10 @@
 """Which of a file's columns holds each field."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from pehra.errors import PehraError
-from pehra.messages.batch import Keys
+from pehra.messages.batch import Field, Keys
 from pehra.messages.currencies import currency_in
 from pehra.messages.zones import zone_in
 from pehra.replay.files.table import Table, plain
@@ -18,23 +18,18 @@ _UNMAPPED = {"currency": r"[^.]*(currency|ccy)(code)?|curr?", "timezone": f"utco
 _DISPENSABLE = ("date", "score")
 
 
-def find_columns(
-    file: str, table: Table, sources: Mapping[str, Keys], mapped: Collection[str]
-) -> dict[str, Keys]:
-    """The path of each field that the file has. `sources` are the names to look for, the best first."""
-    found = {}
-    for name, its_sources in sources.items():
-        paths = next(filter(None, (_matches(table, source) for source in its_sources)), [])
-        if not paths and name not in mapped:
-            paths = [path for path in table.headers if _resembles(".".join(path), name)]
-        if len(paths) == 1:
-            found[name] = paths[0]
-        elif paths and (name in mapped or name not in _DISPENSABLE):
+def find_columns(file: str, table: Table, field: Field, mapped: bool) -> list[Keys]:
+    """The path of each of the field's sources that the file has."""
+    found = [paths for source in field.sources if (paths := _matches(table, source))]
+    if not (found or mapped):
+        found = [[path for path in table.headers if _resembles(".".join(path), field.name)]]
+    for paths in found:
+        if len(paths) > 1 and (mapped or field.name not in _DISPENSABLE):
             raise PehraError(
-                f"{file} has {len(paths)} columns that could be {name}: {_listed(paths)}. "
+                f"{file} has {len(paths)} columns that could be {field.name}: {_listed(paths)}. "
                 "Rename all but one, or map the field to one of them."
             )
-    return found
+    return list(dict.fromkeys(paths[0] for paths in found if len(paths) == 1))
 
 
 def lacking(file: str, table: Table, missing: Mapping[str, Keys], how_to_map: str) -> PehraError:

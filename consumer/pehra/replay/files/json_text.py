@@ -58,7 +58,8 @@ def open_json(path: Path, wanted: Collection[str]) -> Table:
             found |= dict.fromkeys(_paths(_object_in(message.decode()) or {}, ()))
     if not found and next(messages(), None):
         raise PehraError(
-            f"{path} does not begin with JSON objects of at most {MAX_MESSAGE_BYTES:,} bytes each."
+            f"{path} does not begin with JSON objects. Each may have up to {MAX_MESSAGE_BYTES:,} bytes, "
+            "and about 1,000 levels."
         )
     return Table(row_paths(list(found)), partial(_chunks, messages), has_header_row=False)
 

@@ -50,11 +50,13 @@ class LabelFile:
         if strays.is_empty():
             return self
         id_, bare = pl.col("id"), pl.col("bare")
-        near = pl.DataFrame({"id": payment_ids, "bare": _bare(payment_ids)})
+        near = pl.DataFrame({"id": payment_ids, "bare": bare_ids(payment_ids)})
         near = (
-            near.filter(bare.is_in(_bare(strays).implode())).unique().filter((id_ == bare) | bare.is_unique())
+            near.filter(bare.is_in(bare_ids(strays).implode()))
+            .unique()
+            .filter((id_ == bare) | bare.is_unique())
         )
-        meant = _bare(strays).replace_strict(near["bare"], near["id"], default=strays)
+        meant = bare_ids(strays).replace_strict(near["bare"], near["id"], default=strays)
         mended, rows = ids.replace(strays, meant).to_list(), self.rows.copy()
         rows["id"] = hash_ids(mended)
         return replace(self, rows=rows, ids=mended)
@@ -113,9 +115,10 @@ def _dated(times_ms: Array, zones: set[ZoneInfo]) -> Array:
     return midnight if 2 * midnight.sum() > timed.sum() else np.zeros_like(midnight)
 
 
-def _bare(ids: pl.Series) -> pl.Series:
-    """
-    >>> _bare(pl.Series(["'002", '="003"', "4.0", "1,234", "T1.0"])).to_list()
+def bare_ids(ids: pl.Series) -> pl.Series:
+    """Without what a spreadsheet adds to an id.
+
+    >>> bare_ids(pl.Series(["'002", '="003"', "4.0", "1,234", "T1.0"])).to_list()
     ['002', '003', '4', '1234', 'T1.0']
     """
     ids = ids.str.replace(_GUARDED_ID, "$1$2$3")

@@ -55,7 +55,7 @@ class NumberColumn:
 
 def _without_ornaments(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Each cell's sign and digits, and its currency. A cell with anything else around them stays as it is."""
-    parts = text.str.extract_groups(_ORNATE).struct.unnest()
+    parts = text.str.normalize("NFKC").str.extract_groups(_ORNATE).struct.unnest()
     around = parts["before"] + " " + parts["after"]
     names = {one: _NO_CURRENCY.sub("", one) for one in around.drop_nulls().unique()}
     names = {one: name for one, name in names.items() if not name or is_currency(name) or _is_sign(name)}

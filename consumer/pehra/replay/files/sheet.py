@@ -14,6 +14,8 @@ from pehra.replay.files.table import Table
 from pehra.replay.files.times import TimeColumn
 from pehra.settings import Settings
 
+_TITLED = ("time", "date", "amount")
+
 
 def with_input(settings: Settings, **changes: object) -> Settings:
     return settings.model_copy(update={"input": settings.input.model_copy(update=changes)})
@@ -31,23 +33,28 @@ class Sheet:
         self, name: str, table: Table, reader: EventReader, required: Collection[str], how_to_map: str
     ) -> None:
         self.name, self.table, self.tally = name, table, Tally()
-        sources = {name: field.sources for name, field in reader.fields.items()}
-        named = {
-            name
-            for name, its in sources.items()
-            if its[0] and (name in reader.sources or name.startswith("where "))
+        fields = reader.fields
+        mapped = {key for key in fields if key in reader.sources or key.startswith("where ")}
+        columns = {
+            key: find_columns(name, table, field, key in mapped)
+            for key, field in fields.items()
+            if field.sources[0]
         }
-        self.found = find_columns(name, table, sources, {*named, *reader.sources})
-        """The path of each field that the headers show."""
-        needed = {*required, *named} if table.has_header_row else required
+        self.found = {key: paths for key, paths in columns.items() if paths}
+        """The paths of each field that the headers show."""
+        needed = {*required, *mapped} if table.has_header_row else required
         if missing := {
-            name: its for name, its in sources.items() if name in needed and name not in self.found
+            key: fields[key].sources for key in columns if key in needed and key not in self.found
         }:
             raise lacking(name, table, missing, how_to_map)
-        later = {name: field.paths[0] for name, field in reader.fields.items() if name not in ("id", "date")}
-        self.paths = self.found if table.has_header_row else later | self.found
+        self._paths = dict(self.found)
+        if not table.has_header_row:  # a key may first appear on the last line
+            for key in columns.keys() - ({"id", "date"} - self.found.keys()):
+                self._paths[key] = list(dict.fromkeys([*columns[key], *fields[key].paths]))
         self.titles = {
-            name: ".".join(path) for name, path in self.found.items() if name in ("time", "date", "amount")
+            key: ".".join(paths[0])
+            for key, paths in self.found.items()
+            if key in _TITLED and key not in mapped
         }
         """The headers that may name a zone or a currency."""
 
@@ -59,9 +66,9 @@ class Sheet:
 
         times = TimeColumn(self.name, reader.times, all_times)
         columns = Columns(
-            self.name, self.paths, times, {name: NumberColumn(name == "amount") for name in numbers}
+            self.name, self._paths, times, {name: NumberColumn(name == "amount") for name in numbers}
         )
-        for cells in self.table.chunks(list(self.paths.values())):
+        for cells in self.table.chunks([path for paths in self._paths.values() for path in paths]):
             chunk = Chunk(cells, columns)
             reader.screen(chunk)
             yield chunk
