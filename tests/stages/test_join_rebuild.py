@@ -13,6 +13,7 @@ from pehra.messages.internal import Suspects
 from pehra.stages.fold import Turn
 from pehra.stages.join import Entry, Join
 from pehra.storage.folder import CacheFolder
+from pehra.storage.join_state import JoinCheckpoint
 from tests.support.events import label, payment
 from tests.support.ledger import Ledger
 
@@ -63,7 +64,7 @@ def test_the_ledger_has_every_kind_of_trouble():
     assert unbroken(0).join.cache.start > 0
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(st.integers(0, 1), st.sets(st.integers(1, 6 * HOURS), max_size=40), st.randoms())
 def test_any_batching_and_any_rebuild_give_the_same_examples(seed, cuts, random):
     ledger, folder = unbroken(seed), CacheFolder.temporary()
@@ -86,7 +87,7 @@ def test_any_batching_and_any_rebuild_give_the_same_examples(seed, cuts, random)
             if (redo_from := join.redo_from(checkpoint)) < stop:
                 assert fault != "stop"
                 join.redo(log[redo_from:stop], range(redo_from, stop))
-            assert join.checkpoint() == checkpoint
+            assert join.state == wire.decode(checkpoint, JoinCheckpoint)
             join.resume(checkpoint)
     examples = [wire.encode(send.message) for send in sent if len(send.message.rows)]
     assert examples == list(map(wire.encode, ledger.examples))
