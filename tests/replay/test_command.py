@@ -26,7 +26,7 @@ def full(tmp_path_factory):
     marked = pl.format("={}{}", pl.lit(MARKUP), "id").alias("id")
     payments, labels = payments.with_columns(marked), labels.with_columns(marked)
     result = replay(
-        write(payments.with_columns(RISK="amount_paise"), folder / "<b>payments.csv"),
+        write(payments.with_columns(RISK="amount_paise", Currency=pl.lit("USD")), folder / "<b>payments.csv"),
         *("--labels", write(labels.rename({"id": "RRN"}), folder / "labels.csv")),
         *("--column", "score=RISK", "--label-column", "id=RRN", "--json"),
         *("--scores", folder / "scores.csv", "--report", folder / "report.html"),
@@ -93,6 +93,12 @@ def test_text_stays_text_in_the_page_and_the_scores_file(full):
     assert "=&lt;img src=x" in full.page and "&lt;b&gt;payments.csv" in full.page
     assert "<img" not in full.page
     assert full.scores["id"].str.starts_with(f"'={MARKUP}").all()
+
+
+def test_the_page_and_the_reasons_are_in_the_files_currency(full):
+    reasons = " ".join(full.scores["reasons"].drop_nulls())
+    assert re.search(r" \$\d", reasons) and "Dollars caught, of $" in full.page
+    assert re.findall("(?i)₹|rupee|lakh", full.page + reasons + full.found["verdict"]["text"]) == []
 
 
 def test_a_pipe_gets_no_progress_bar(full):

@@ -33,7 +33,7 @@ class Policy:
     def __init__(self, settings: Settings, serving: Serving, partition: int, partitions: int) -> None:
         self.budget = Budget(settings.decisions, serving.outlooks, partition)
         self.blocker = Blocker(settings.blocking, serving, partitions)
-        self._serving, self._reasons = serving, Reasons(serving)
+        self._serving, self._reasons = serving, Reasons(serving, settings.input.currency)
 
     def decide(self, rows: Array, batch: Batch, counts: Counter[tuple[str, str]]) -> dict[int, list[Reason]]:
         """Fill in the SCORED rows' decisions. Lists outrank rules, and the score decides what is left."""

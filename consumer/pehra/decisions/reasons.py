@@ -8,6 +8,7 @@ from pehra.compiled import Array, kernel
 from pehra.decisions.serving import Serving
 from pehra.features.reputation import ROLES, STANDING
 from pehra.features.scales import MISSING
+from pehra.messages.currencies import in_currency
 from pehra.messages.outgoing import Reason
 from pehra.model.basis import expand, scratch
 
@@ -20,7 +21,8 @@ _ALIKE = ("amount", "hour", "payments_", "payee_payments", "payee_newcomer")
 
 
 class Reasons:
-    def __init__(self, serving: Serving) -> None:
+    def __init__(self, serving: Serving, currency: str | None = None) -> None:
+        self._currency = currency
         self._serving, terms = serving, serving.basis.terms
         alone = terms[terms["axes"] == 1]
         self._terms = alone[np.unique(alone["feature"][:, 0], return_index=True)[1]]
@@ -34,7 +36,11 @@ class Reasons:
         chosen = _choose(self._terms, self._topics, self._serving.exposure, codes, shares).tolist()
         return {
             i: [
-                Reason(features[f].name, features[f].say(values[f, i]), float(own[f]))
+                Reason(
+                    features[f].name,
+                    in_currency(features[f].say(values[f, i]), self._currency),
+                    float(own[f]),
+                )
                 for f in sorted((f for f in best if f >= 0), key=own.item, reverse=True)
             ]
             for i, own, best in zip(which.tolist(), shares, chosen, strict=True)

@@ -14,6 +14,7 @@ _CODES = (
 )
 """Of ISO 4217, less a few such as ALL and TOP that are more often a word in a header."""
 _SIGNS = {"INR": "₹", "USD": "$", "EUR": "€", "GBP": "£"}
+_PLURALS = {"USD": "dollars", "EUR": "euros", "GBP": "pounds"}
 _ALIASES = {
     **{sign: code for code, sign in _SIGNS.items()},
     **dict.fromkeys(("RS", "RS.", "₨", "RUPEE", "RUPEES", "INDIAN RUPEE", "356"), "INR"),
@@ -54,10 +55,14 @@ def smallest_units(code: str) -> int:
     return int(10 ** _DECIMALS.get(code, 2))
 
 
-def currency_sign(code: str | None) -> str:
-    """What goes before an amount.
+def in_currency(text: str, code: str | None) -> str:
+    """Pehra's own wording, which speaks of rupees, for a deployment in any currency.
 
-    >>> currency_sign(None) + "5", currency_sign("AED") + "5"
-    ('₹5', 'AED 5')
+    >>> in_currency("Rupees caught: ₹5", "USD"), in_currency("more rupees, ₹5", "AED")
+    ('Dollars caught: $5', 'more AED, AED 5')
     """
-    return _SIGNS.get(code or DEFAULT_CURRENCY, f"{code} ")
+    if not code or code == DEFAULT_CURRENCY:
+        return text
+    plural = _PLURALS.get(code, code)
+    text = text.replace("rupees", plural).replace("Rupees", plural[0].upper() + plural[1:])
+    return text.replace("₹", _SIGNS.get(code, f"{code} "))

@@ -6,6 +6,7 @@ from pathlib import Path
 from pehra.replay.backtest import deliver_rest
 from pehra.replay.feed import Feed, choose_feed
 from pehra.replay.files import read_labels, read_payments
+from pehra.replay.files.sheet import with_input
 from pehra.replay.grading.findings import Findings, Rejected
 from pehra.replay.grading.grade import grade
 from pehra.replay.ground_truth import find_ground_truth
@@ -77,9 +78,10 @@ class ReplayJob:
 
     def _replay(self, feed: Feed, progress: OnProgress) -> Run:
         """The pipeline ends here, so that its cache is not in memory during grading."""
-        pipeline = Pipeline(self.settings)
+        settings = with_input(self.settings, currency=feed.payments.currency)
+        pipeline = Pipeline(settings)
         inputs = InputsFile(self.inputs, pipeline.basis.names) if self.inputs else None
-        run = run_backtest(pipeline, feed, self.settings, self.in_full, progress, inputs)
+        run = run_backtest(pipeline, feed, settings, self.in_full, progress, inputs)
         if self.model:
             deliver_rest(pipeline, feed.payments, feed.rows)
             pipeline.save(self.model)

@@ -7,30 +7,32 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from pehra.messages.currencies import in_currency
 from pehra.replay.grading.findings import Breakdown, Comparison, Findings, Rejected, RuleGrade
-from pehra.replay.words import counted, day, duration, opening, percent, rupees
+from pehra.replay.words import counted, day, duration, money, opening, percent
 
 
 def summary(findings: Findings) -> Iterator[RenderableType]:
-    comparison, source = findings.comparison, findings.source
+    comparison, source, currency = findings.comparison, findings.source, findings.source.currency
     if rejected := sum(file.rows for file in findings.rejected):
         yield Text(f"INCOMPLETE: {counted(rejected, 'row')} could not be read.", "bold red")
     yield Text(findings.verdict.headline, "bold")
     yield Text(findings.verdict.text + "\n")
     if comparison:
-        yield _table(comparison)
+        yield _table(comparison, currency)
         span = f"{day(comparison.first)} to {day(comparison.last)}"
         yield Text(f"\nGraded from {span}. The alert budget is {comparison.budget}.")
     if comparison and (blocks := comparison.blocks):
         yield Text(
-            f"Blocking would have stopped {counted(blocks.frauds, 'fraud')} ({rupees(blocks.fraud_rupees)}) "
-            f"and {counted(blocks.goods, 'good payment')} ({rupees(blocks.good_rupees)})."
+            f"Blocking would have stopped {counted(blocks.frauds, 'fraud')} "
+            f"({money(blocks.fraud_rupees, currency)}) "
+            f"and {counted(blocks.goods, 'good payment')} ({money(blocks.good_rupees, currency)})."
         )
     if findings.rules:
-        yield from (Text(), _rules_table(findings.rules))
+        yield from (Text(), _rules_table(findings.rules, currency))
         yield Text("Only it: frauds that nothing else flagged. Model too: hits with a high score.", "dim")
     for breakdown in findings.breakdowns:
-        yield from (Text(), _segments_table(breakdown))
+        yield from (Text(), _segments_table(breakdown, currency))
     if findings.rules or findings.breakdowns:
         yield Text()
     if findings.detail:
@@ -51,38 +53,59 @@ def rejected_rows(rejected: Rejected) -> Text:
     )
 
 
-def _table(comparison: Comparison) -> Table:
+def _table(comparison: Comparison, currency: str) -> Table:
     table = _figures(
-        f"With {counted(comparison.alerts, 'alert')}", "Frauds", "Recall", "Rupees", "Avg precision"
+        f"With {counted(comparison.alerts, 'alert')}",
+        "Frauds",
+        "Recall",
+        in_currency("Rupees", currency),
+        "Avg precision",
     )
     for one in comparison.contenders:
         figures = (
             f"{one.caught:,}",
             percent(one.recall),
-            rupees(one.rupees_caught),
+            money(one.rupees_caught, currency),
             f"{one.average_precision:.3f}",
         )
         table.add_row(opening(one.name), *figures, style="bold" if one.key == "pehra" else None)
     return table
 
 
-def _rules_table(rules: list[RuleGrade]) -> Table:
-    table = _figures("Rule, on the whole file", "Hits", "Precision", "Only it", "Their rupees", "Model too")
+def _rules_table(rules: list[RuleGrade], currency: str) -> Table:
+    table = _figures(
+        "Rule, on the whole file",
+        "Hits",
+        "Precision",
+        "Only it",
+        in_currency("Their rupees", currency),
+        "Model too",
+    )
     for rule in rules:
         remarks = [rule.action] * (rule.action != "review") + ["shadow"] * rule.shadow
-        only = ("–", "–") if rule.only_rupees is None else (f"{rule.only_frauds:,}", rupees(rule.only_rupees))
+        only = (
+            ("–", "–")
+            if rule.only_rupees is None
+            else (f"{rule.only_frauds:,}", money(rule.only_rupees, currency))
+        )
         figures = (f"{rule.hits:,}", percent(rule.precision), *only, percent(rule.model_overlap))
         table.add_row(Text.assemble(rule.name, *((f" ({remark})", "dim") for remark in remarks)), *figures)
     return table
 
 
-def _segments_table(breakdown: Breakdown) -> Table:
+def _segments_table(breakdown: Breakdown, currency: str) -> Table:
     table = _figures(
-        f"By {breakdown.field}", "Payments", "Frauds", "Recall", "Alerts", "Precision", "Rupees caught"
+        f"By {breakdown.field}",
+        "Payments",
+        "Frauds",
+        "Recall",
+        "Alerts",
+        "Precision",
+        in_currency("Rupees caught", currency),
     )
     for name, one in breakdown.named():
         counts = (f"{one.payments:,}", f"{one.frauds:,}", percent(one.recall), f"{one.alerts:,}")
-        table.add_row(Text(name), *counts, percent(one.precision), rupees(one.rupees_caught))
+        table.add_row(Text(name), *counts, percent(one.precision), money(one.rupees_caught, currency))
     return table
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from pehra.messages.currencies import DEFAULT_CURRENCY, in_currency
 from pehra.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 
 _LAKH, _CRORE = 1e5, 1e7
@@ -24,6 +25,14 @@ def rupees(amount: float) -> str:
     if amount < _LAKH:
         return f"₹{amount:,.0f}"
     return f"₹{amount / _LAKH:.2f} lakh" if amount < _CRORE else f"₹{amount / _CRORE:,.2f} crore"
+
+
+def money(amount: float, currency: str) -> str:
+    """
+    >>> money(1_240_000, "INR"), money(1_240_000, "USD")
+    ('₹12.40 lakh', '$1,240,000')
+    """
+    return rupees(amount) if currency == DEFAULT_CURRENCY else in_currency(f"₹{amount:,.0f}", currency)
 
 
 def percent(share: float | None) -> str:

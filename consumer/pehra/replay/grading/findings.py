@@ -29,6 +29,8 @@ class Source(Struct):
     wait_ms: int
     about_labels: str
     about_truth: str
+    currency: str = "INR"
+    """That of every amount, those whose names say rupees included."""
 
 
 class Contender(Struct):

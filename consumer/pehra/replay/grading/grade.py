@@ -54,6 +54,7 @@ def _source(run: Run, truth: GroundTruth, name: str) -> Source:
         wait_ms=run.settings.labels.wait_ms,
         about_labels=run.feed.about,
         about_truth=truth.about,
+        currency=run.payments.currency,
     )
 
 

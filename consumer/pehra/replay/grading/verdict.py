@@ -6,11 +6,12 @@ from typing import Literal
 import numpy as np
 
 from pehra.index import ABSENT
+from pehra.messages.currencies import in_currency
 from pehra.replay.feed import USUAL_DELAY_MS, Feed
 from pehra.replay.grading.findings import Comparison, Contender, Source, Standing, Verdict
 from pehra.replay.grading.span import contested
 from pehra.replay.run import Run
-from pehra.replay.words import counted, duration, listed, opening, percent, rupees
+from pehra.replay.words import counted, duration, listed, money, opening, percent
 from pehra.settings.section import parse_duration
 from pehra.units import MINUTE_MS
 
@@ -30,15 +31,19 @@ def give_verdict(feed: Feed, source: Source, comparison: Comparison | None) -> V
         return Verdict("too_thin", "The evidence is too thin for a verdict.", f"{lack} {advice}".strip())
     pehra, *rivals = comparison.contenders
     catch = f"{pehra.caught:,} of {comparison.frauds:,} frauds ({percent(pehra.recall)})"
-    money = f"{rupees(pehra.rupees_caught)} of the {rupees(comparison.fraud_rupees)} at stake"
+    currency = source.currency
+    saved = (
+        f"{money(pehra.rupees_caught, currency)} of the {money(comparison.fraud_rupees, currency)} at stake"
+    )
     alerts = f"{comparison.alerts:,} alerts on {comparison.payments:,} payments"
     if not rivals:
-        return Verdict("alone", f"Pehra caught {catch} and {money}.", f"It raised {alerts}.")
-    text = f"With {alerts}, it caught {catch} and {money}."
+        return Verdict("alone", f"Pehra caught {catch} and {saved}.", f"It raised {alerts}.")
+    text = f"With {alerts}, it caught {catch} and {saved}."
     for yours in (rival for rival in rivals if rival.key == "yours"):
-        text += f" {opening(yours.name)} caught {yours.caught:,} and {rupees(yours.rupees_caught)}."
+        text += f" {opening(yours.name)} caught {yours.caught:,} and {money(yours.rupees_caught, currency)}."
     standings = set(map(_standing, rivals))
-    return Verdict(standings.pop() if len(standings) == 1 else "mixed", _headline(rivals), text)
+    headline = in_currency(_headline(rivals), currency)
+    return Verdict(standings.pop() if len(standings) == 1 else "mixed", headline, text)
 
 
 def _standing(rival: Contender) -> Standing | Literal["mixed"]:
@@ -60,11 +65,11 @@ def _headline(rivals: list[Contender]) -> str:
 
 
 def _catch(rival: Contender) -> str:
-    frauds, money = rival.pehra_on_frauds or "level", rival.pehra_on_rupees or "level"
-    if frauds == money:
+    frauds, amounts = rival.pehra_on_frauds or "level", rival.pehra_on_rupees or "level"
+    if frauds == amounts:
         return f"{_AS_MANY[frauds]} frauds and rupees"
-    joint = "but" if "behind" in (frauds, money) else "and"
-    return f"{_AS_MANY[frauds]} frauds {joint} {_AS_MANY[money]} rupees"
+    joint = "but" if "behind" in (frauds, amounts) else "and"
+    return f"{_AS_MANY[frauds]} frauds {joint} {_AS_MANY[amounts]} rupees"
 
 
 def _shorter_delay(feed: Feed, source: Source) -> str:

@@ -5,6 +5,7 @@ from bisect import bisect
 from collections.abc import Iterator, Sequence
 from itertools import product
 
+from pehra.messages.currencies import in_currency
 from pehra.replay.grading.findings import Boundary, Calibration, Comparison, Detail, Findings, Map
 from pehra.replay.report.drawing import Axis, Chart, linear_axis, log_axis, time_axis
 
@@ -40,8 +41,8 @@ def draw(findings: Findings, comparison: Comparison, detail: Detail) -> dict[str
         ),
         "precision": _precision_recall(comparison),
         "calibration": _calibration(detail.calibration),
-        "before": _map(boundary, boundary.before),
-        "after": _map(boundary, boundary.after),
+        "before": _map(boundary, boundary.before, findings.source.currency),
+        "after": _map(boundary, boundary.after, findings.source.currency),
     }
 
 
@@ -82,10 +83,10 @@ def _calibration(calibration: Calibration) -> Chart:
     return chart
 
 
-def _map(boundary: Boundary, decisions: Map) -> Chart:
+def _map(boundary: Boundary, decisions: Map, currency: str) -> Chart:
     edges, shares = boundary.rupee_edges, decisions.alert_shares
     hours = Axis(0, 24, {hour: f"{hour:02}:00" for hour in range(0, 25, 6)})
-    chart = Chart(hours, log_axis(edges[0], edges[-1], "₹{:,.0f}".format))
+    chart = Chart(hours, log_axis(edges[0], edges[-1], in_currency("₹{:,.0f}", currency).format))
     shades = {
         (band, hour): bisect(SHADES, share)
         for band, hour in product(range(len(shares)), range(24))

@@ -1,11 +1,13 @@
 """Fills in the page. It has no script and loads nothing, and all text in it is escaped."""
 
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pehra.errors import PehraError
+from pehra.messages.currencies import in_currency
 from pehra.replay import words
 from pehra.replay.grading.findings import Findings
 from pehra.replay.report.charts import SHADES, draw
@@ -14,7 +16,7 @@ from pehra.replay.report.charts import SHADES, draw
 def write_report(findings: Findings, path: Path) -> None:
     comparison, detail = findings.comparison, findings.detail
     page = (
-        _templates()
+        _templates(findings.source.currency)
         .get_template("report.html")
         .render(
             found=findings,
@@ -29,7 +31,7 @@ def write_report(findings: Findings, path: Path) -> None:
         raise PehraError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def _templates() -> Environment:
+def _templates(currency: str) -> Environment:
     templates = Environment(
         loader=PackageLoader("pehra.replay.report"),
         autoescape=True,
@@ -38,7 +40,8 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters |= {
-        "rupees": words.rupees,
+        "money": partial(words.money, currency=currency),
+        "in_currency": partial(in_currency, code=currency),
         "percent": words.percent,
         "duration": words.duration,
         "counted": words.counted,
