@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from confluent_kafka import Consumer
 
+from pehra.kafka.clients import look_up
 from pehra.kafka.contract import Observer
 from pehra.kafka.restore import Restorer
 from pehra.kafka.task import Job, Key, Task
@@ -26,6 +27,7 @@ class Assignment:
         self._fetcher, self._jobs, self._restorer, self._monitor = fetcher, jobs, restorer, monitor
         self._owned: list[Key] | None = None
         self._suspended: dict[Key, Task] = {}
+        self._looked_up: set[Key] = set()
         self._restoring = False
 
     @property
@@ -52,6 +54,9 @@ class Assignment:
             self._restorer.start({key: self._jobs[key[0]] for key in self._owned}, self._suspended)
         for task in self._restorer.finished():
             self.tasks[task.key] = task
+            if task.key not in self._looked_up:
+                self._looked_up.add(task.key)
+                look_up(self._fetcher, task.key[0])
             self._fetcher.incremental_assign([task.position()])
             if self.ready:
                 log.info("Ready, with %d partitions", len(self.tasks))

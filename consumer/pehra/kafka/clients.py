@@ -4,10 +4,10 @@ import logging
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import Consumer, KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
 
 from pehra.errors import PehraError
@@ -19,6 +19,7 @@ SPOILT = (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPL
 """Records that failed their checksum or cannot be unpacked. Left alone, librdkafka steps over them."""
 
 _FIRST_CONTACT_S = 4.0
+_LOOK_UP_S = 0.25
 _WARN_EVERY_S = 5.0
 _SECRET_NAMES = re.compile(r"password|passphrase|secret|key.pem|config$")
 
@@ -91,6 +92,12 @@ class _Waiting:
 
 
 waiting = _Waiting()
+
+
+def look_up(consumer: Consumer, topic: str) -> None:
+    """Refresh its leaders. Left alone, librdkafka takes up to a second to find a topic that is new to it."""
+    with suppress(KafkaException):
+        consumer.list_topics(topic, _LOOK_UP_S)
 
 
 def refuse_if_denied(error: KafkaError, right: str) -> None:

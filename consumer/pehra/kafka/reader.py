@@ -2,14 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
-from contextlib import suppress
 from threading import Event
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from pehra.kafka.clients import REQUEST_TIMEOUT_S, SPOILT, refuse_if_denied, waiting
+from pehra.kafka.clients import REQUEST_TIMEOUT_S, SPOILT, look_up, refuse_if_denied, waiting
 
 Answer = TypeVar("Answer")
 
@@ -117,6 +116,8 @@ class Reader:
 
     def follow(self, topic: str, start: int, partition: int = 0, beside: Sequence[str] = ()) -> None:
         """Make `more` go on from this offset. It also gives the small topics `beside`, from their start."""
+        for name in {topic, *beside} - {self._topic}:
+            look_up(self._consumer, name)
         self._topic, self._partition, self.position, self._beside = topic, partition, start, beside
         others = [TopicPartition(other, 0, OFFSET_BEGINNING) for other in beside]
         self._consumer.assign([TopicPartition(topic, partition, start), *others])
@@ -152,10 +153,9 @@ class Reader:
             except KafkaException as failure:
                 error = failure.args[0]
                 refuse_if_denied(error, f"Describe topic {topic}")
-            if (left_s := deadline_s - time.monotonic()) > 0:
-                with suppress(KafkaException):
-                    for client in (self._consumer, self._probe):
-                        client.list_topics(topic, min(left_s, _TRY_S) / 4)
+            if time.monotonic() < deadline_s:
+                look_up(self._consumer, topic)
+                look_up(self._probe, topic)
             if self._cancel.wait(0.05):
                 raise Cancelled
         raise KafkaException(error)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from threading import Event, Thread
 
-from confluent_kafka import KafkaException, Producer, TopicPartition
+from confluent_kafka import KafkaException, TopicPartition
 
 from pehra.errors import DamagedCache
 from pehra.kafka.clients import REQUEST_TIMEOUT_S, waiting
@@ -18,6 +18,7 @@ from pehra.kafka.rebuild import Rebuilder
 from pehra.kafka.start import skipped
 from pehra.kafka.task import Checkpoint, Job, Key, Landmark, Task, checkpoint_key
 from pehra.kafka.topic_ids import TopicId, TopicIds
+from pehra.kafka.transactions import connected
 from pehra.messages import wire
 from pehra.stages.fold import Stream
 
@@ -110,7 +111,7 @@ class Restorer:
     def _fence(self, writer: str) -> None:
         """End a dead process's transaction, which would hold up every reader until it timed out."""
         with suppress(KafkaException):
-            Producer(self._cluster.producer_config(writer)).init_transactions(REQUEST_TIMEOUT_S)
+            connected(self._cluster.producer_config(writer)).init_transactions(REQUEST_TIMEOUT_S)
 
     def _restore(self, job: Job, partition: int, stored: bytes | None, others: Mapping[bytes, bytes]) -> Task:
         topic, users = self._cluster.name(job.source), job.partitions is None

@@ -24,9 +24,6 @@ from pehra.kafka.topic_ids import TopicIds
 from pehra.kafka.transactions import Aborted, InDoubt, Transactions
 
 _MAX_RECORDS = 10_000
-_MAX_ABORTS = 10
-"""In a row. Each one leaves more in the outboxes, so past this the tasks start afresh."""
-
 _PAUSE_S = 0.05
 
 log = logging.getLogger(__name__)
@@ -50,7 +47,6 @@ class Runner:
         self._assignment = Assignment(self._consumer, self._jobs, self._restorer, self._monitor)
         self._topic_ids = TopicIds(cluster.admin)
         self._admitted = False
-        self._aborts = 0
         self._chores_ms = 0
 
     def run(self) -> None:
@@ -84,28 +80,24 @@ class Runner:
         try:
             self._turn(reader, watch)
         except Aborted as cause:
-            self._aborts += 1
             self._monitor.transaction("aborted")
             log.warning("A transaction was aborted, and will be tried again: %s", cause)
-            if self._aborts >= _MAX_ABORTS:
-                self._restart()
         except InDoubt as cause:
             self._monitor.transaction("restarted")
             log.warning("Checking what was committed: %s", cause)
             self._assignment.suspend()
-            self._stop.wait(_PAUSE_S)
         except (InputMoved, DamagedCache) as cause:
             self._monitor.transaction("restarted")
             log.warning("Going back to the last commit: %s", cause)
-            self._restart()
-
-    def _restart(self) -> None:
-        self._aborts = 0
-        self._assignment.forget()
+            self._assignment.forget()
+        else:
+            return
         self._stop.wait(_PAUSE_S)
 
     def _turn(self, reader: Reader, watch: EndWatch) -> None:
         self._follow_group()
+        if any(task.steps for task in self._assignment.tasks.values()):
+            self._commit(everything=False)  # first, or the outboxes would grow for as long as commits fail
         batches = self._poll()
         self._service.listen(reader.more())
         now_ms = _now_ms()
@@ -160,9 +152,6 @@ class Runner:
                 task.offset = max(task.offset, event.offset() or 0)  # step over transaction markers
         elif error.code() in (KafkaError._AUTO_OFFSET_RESET, *SPOILT):
             raise InputMoved(f"{topic}: {error.str()}")
-        elif error.code() == KafkaError._UNKNOWN_PARTITION:  # the group has seen the topic grow first
-            with suppress(KafkaException):
-                self._consumer.list_topics(topic, 1)
         elif error.fatal():
             raise KafkaException(error)
         else:
@@ -177,7 +166,6 @@ class Runner:
         busy = tasks if everything else busy
         outputs = [records for t in busy for records in (*t.outbox, t.checkpoint(self._peers.writer))]
         self._transactions.commit(outputs, [task.position() for task in busy], self._membership.generation)
-        self._aborts = 0
         self._monitor.transaction("committed")
         self._acknowledge(busy)
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from threading import Event, Thread
 from typing import Any, NoReturn
 
@@ -13,6 +14,7 @@ from pehra.kafka.clients import refuse_if_denied, waiting
 from pehra.kafka.records import Records
 
 _CALL_TIMEOUT_S = 3.0
+_FIRST_OFFSETS_TIMEOUT_S = 1.5
 _PATIENCE_S = 15.0  # by when the broker has timed the transaction out
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _ID_EXPIRED = KafkaError.INVALID_PRODUCER_ID_MAPPING
@@ -31,11 +33,12 @@ class Transactions:
     def __init__(self, config: dict[str, Any], stop: Event) -> None:
         self._config, self._stop = config, stop
         self._producer: Producer | None = None
+        self._trying_since_s: float | None = None
 
     def open(self) -> Producer:
         """Also ends whatever transaction an earlier producer with this id left open."""
         if self._producer is None:
-            producer = Producer(self._config)
+            producer = connected(self._config)
             try:
                 self._retrying(producer.init_transactions, "Write with its transactional id")
             except KafkaException as failure:
@@ -47,20 +50,25 @@ class Transactions:
         """The offsets go first: they make the group refuse a member that has lost its partitions."""
         producer = self.open()
         written = ", ".join(sorted({records.topic for records in outputs}))
+        self._trying_since_s = self._trying_since_s or time.monotonic()
         try:
             producer.begin_transaction()
-            self._send_offsets(producer, offsets, group)
+            self._send_offsets(producer, offsets, group, time.monotonic() - self._trying_since_s)
             for records in outputs:
                 produce(producer, records)
             self._retrying(producer.commit_transaction, f"Write to each of {written}")
         except KafkaException as failure:
             self._abandon(producer, failure.args[0], written)
+        self._trying_since_s = None
 
-    def _send_offsets(self, producer: Producer, offsets: list[TopicPartition], group: object) -> None:
+    def _send_offsets(
+        self, producer: Producer, offsets: list[TopicPartition], group: object, failing_s: float
+    ) -> None:
         """Once a coordinator has gone away, this call can hang for ever (librdkafka issues 5456 and 5511).
 
         So it runs on a thread that can be left behind, and is never tried twice on one producer. The next
-        producer's `init_transactions` aborts what this one began.
+        producer's `init_transactions` aborts what this one began. It gives up early, so as to find the new
+        coordinator soon, unless the failures last so long that the cluster may just be slow.
         """
         sent: Future[KafkaError | None] = Future()
 
@@ -74,7 +82,7 @@ class Transactions:
 
         Thread(target=send, name="offsets", daemon=True).start()
         try:
-            error = sent.result(2 * _CALL_TIMEOUT_S)
+            error = sent.result(_FIRST_OFFSETS_TIMEOUT_S if failing_s < _PATIENCE_S else 2 * _CALL_TIMEOUT_S)
         except TimeoutError:
             self._producer = None
             raise Aborted("the group's coordinator does not answer") from None
@@ -114,6 +122,14 @@ class Transactions:
                     raise
                 waiting(failure)
                 self._stop.wait(0.05)
+
+
+def connected(config: dict[str, Any]) -> Producer:
+    """One that is not yet connected sleeps for half a second before it looks for its coordinator."""
+    producer = Producer(config)
+    with suppress(KafkaException):
+        producer.cluster_id(_CALL_TIMEOUT_S)
+    return producer
 
 
 def _failure_of(producer: Producer) -> KafkaError | None:
