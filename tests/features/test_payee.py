@@ -35,7 +35,7 @@ def test_counts_are_the_same_whichever_payment_comes_first():
 
 def test_a_payment_that_never_passed_the_payee_stage_is_scored_without_its_features():
     pipeline, left_by_an_upgrade = Pipeline(Settings()), payments([payment("old")])
-    passed = pipeline.recallers[0].recall(payments([payment("new")]), pipeline.counts)
+    passed = pipeline.recallers[0].recall(payments([payment("new")]))
     scores, scored = pipeline.scorer.step([Payments.join([left_by_an_upgrade, passed])], Turn(0)).sends[:2]
     assert scores.message.ids == ["old", "new"]
     missing = scored.message.codes[:, pipeline.basis.names.index("payee_payments")] == MISSING

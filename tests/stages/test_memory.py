@@ -18,7 +18,7 @@ from tests.support.events import START_MS
 BASIS = Basis(Settings().signals)
 EACH_STAGE = pytest.mark.parametrize(
     "new_stage",
-    [lambda: Score(Settings(), ServingState(BASIS)), lambda: Recall(Memory(Settings(), "payee"), "payer")],
+    [lambda: Score(Settings(), ServingState(BASIS)), lambda: Recall(Memory(Settings(), "payee"))],
     ids=["payers", "payees"],
 )
 

@@ -7,25 +7,32 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
+from pehra.conditions.program import Conditions
+from pehra.features.aggregates.thinning import EXACT_ENTRIES
+from pehra.features.payment_names import payment_names
+from pehra.features.scales import HIGHEST, SCALE, encode
 from pehra.messages import wire
 from pehra.messages.events import FRAUD, UNKNOWN, Payments
 from pehra.messages.hashing import hash_ids
 from pehra.messages.internal import Scored
 from pehra.model.basis import Basis
-from pehra.settings import Settings
 from pehra.stages.fold import Stream, Turn
+from pehra.stages.hops import READ_FROM
 from pehra.stages.join import Entry
 from pehra.stages.memory import Memory
 from pehra.stages.recall import Recall
 from pehra.stages.score import Score
 from pehra.stages.serving_state import ServingState
 from pehra.stages.train import Train
+from tests.support.brute_force import brute_force
+
+_CHECKED_IN_A_PARTITION = 2000
 
 
 def audit(trial, learning=True):
     """What is wrong, with how often. Empty if all was done exactly once."""
     ids = [json.loads(message)["id"] for message in trial.payments]
-    faults = _scores(trial, ids) | _payees(trial) | _features(trial)
+    faults = _scores(trial, ids) | _payees(trial) | _order(trial, ids) | _features(trial) | _aggregates(trial)
     if learning:
         examples = trial.examples()
         faults |= _examples(trial, ids, examples) | _weights(trial, examples)
@@ -42,11 +49,10 @@ def _features(trial):
     """Features must be those of stages that read the same committed logs in memory, and never stopped."""
     settings, expected = trial.cluster.settings, []
     for blocks in _logs(trial, Stream.PAYMENTS):
-        scorer = Score(settings, ServingState(Basis(settings.signals)))
+        scorer = Score(settings, ServingState(Basis(settings.signals, settings.aggregates)))
         sends = (send for block in blocks for send in scorer.step([block], Turn(0)).sends)
         expected += [send.message for send in sends if isinstance(send.message, Scored)]
-    entries = (wire.decode(value, Entry) for value in trial.committed(Stream.LEDGER))
-    ids, codes = _by_id([entry for entry in entries if isinstance(entry, Scored)])
+    ids, codes = _as_scored(trial)
     expected_ids, expected_codes = _by_id(expected)
     if not np.array_equal(ids, expected_ids):
         return {"ledger rows lost or doubled": abs(len(ids) - len(expected_ids)) or 1}
@@ -62,7 +68,7 @@ def _payees(trial):
     miscounted = counted.sort("n").filter(pl.col("n") != pl.int_range(pl.len()).over("payee"))
     expected = Payments.join(
         [
-            Recall(Memory(trial.cluster.settings, "payee"), "payer").recall(Payments.join(blocks), Counter())
+            Recall(Memory(trial.cluster.settings, "payee")).recall(Payments.join(blocks))
             for blocks in _logs(trial, Stream.BY_PAYEE)
         ]
     )
@@ -73,6 +79,52 @@ def _payees(trial):
         "payments not counted once for their payee": len(miscounted),
         "payee features wrong": len(next(views).items() - next(views).items()),
     }
+
+
+def _order(trial, ids):
+    """The trial keys its input by payer, so SCORE must take each payer's payments as they were sent."""
+    sent = {id_: place for place, id_ in reversed(list(enumerate(ids)))}
+    served = Payments.join(list(_served(trial, "payer")))
+    places = pl.DataFrame({"payer": served.rows["payer"], "place": [sent.get(id_) for id_ in served.ids]})
+    overtaken = places.filter(~served.rows["repeat"]).filter(pl.col("place").diff().over("payer") < 0)
+    return {"payments out of order for their payer": len(overtaken)}
+
+
+def _aggregates(trial):
+    """What the model was given must be the definition, over the payments that the key's stage had taken."""
+    settings, wrong = trial.cluster.settings, 0
+    basis, (ids, codes) = Basis(settings.signals, settings.aggregates), _as_scored(trial)
+    for aggregate in settings.aggregates:
+        column = basis.names.index(aggregate.name)
+        scale = basis.features[column].scale
+        where = Conditions({"where": aggregate.where} if aggregate.where else {}, payment_names(settings))
+        for served in _served(trial, aggregate.by):
+            rows, counted = served.rows, where.hold(served, len(served)).all(axis=0)
+            at = (~rows["repeat"]).nonzero()[0][:: 1 + len(rows) // _CHECKED_IN_A_PARTITION]
+            expected = encode(
+                brute_force(aggregate, rows, counted, at)[None], np.array([tuple(scale)], SCALE)
+            )
+            found = codes[ids.searchsorted(rows["id"][at, 0]), column]
+            busy = np.array(
+                [
+                    np.count_nonzero(rows[aggregate.by] == key) > EXACT_ENTRIES
+                    for key in rows[aggregate.by][at]
+                ]
+            )
+            two_percent = HIGHEST * np.log(1.02) / np.log(scale.high / scale.low)
+            wrong += (np.abs(found.astype(int) - expected[:, 0]) > busy * two_percent).sum()
+    return {"aggregates wrong": wrong}
+
+
+def _served(trial, by):
+    """Each partition's payments, in the order that its stage took them."""
+    for blocks in _logs(trial, READ_FROM[by]):
+        yield Memory(trial.cluster.settings, by).receive(blocks)
+
+
+def _as_scored(trial):
+    entries = (wire.decode(value, Entry) for value in trial.committed(Stream.LEDGER))
+    return _by_id([entry for entry in entries if isinstance(entry, Scored)])
 
 
 def _logs(trial, stream):
@@ -103,8 +155,8 @@ def _examples(trial, ids, examples):
 
 
 def _weights(trial, examples):
-    settings = Settings()
-    train = Train(settings, Basis(settings.signals))
+    settings = trial.cluster.settings
+    train = Train(settings, Basis(settings.signals, settings.aggregates))
     for start in range(0, len(examples), 100):
         train.step(examples[start : start + 100], Turn(0))
     saved, expected = trial.learner(), train.learner.state()

@@ -37,17 +37,29 @@ _SETTINGS = {
     "labels__hold": "900d",
     "labels__guard": False,
 }
+AGGREGATES = [
+    {"name": "payers_1h", "by": "payee", "op": "distinct", "of": "payer", "window": "1h"},
+    {"name": "taken_7d", "by": "payee", "op": "sum", "of": "amount", "window": "7d"},
+    {"name": "to_people_1d", "by": "payer", "op": "count", "window": "1d", "where": "kind = 'p2p'"},
+    {"name": "device_max_2d", "by": "device", "op": "max", "of": "amount", "window": "2d"},
+]
 
 
 class Trial(Deployment):
-    def __init__(self, bootstrap, prefix, folder, *, payers=400, hot_share=0, seed=0, **settings):
-        super().__init__(bootstrap, prefix, folder, **_SETTINGS | settings)
+    def __init__(
+        self, bootstrap, prefix, folder, *, payers=400, hot_share=0, aggregates=(), seed=0, **settings
+    ):
+        super().__init__(bootstrap, prefix, folder, aggregates=json.dumps(aggregates), **_SETTINGS | settings)
         self.simulation = Simulation(load_scenario("ring").changed(payers=payers, fraud_rate=0.01), seed)
         self.hot_share = hot_share
         """The share of the traffic that goes to one payee."""
         self.payments, self.verdicts, self.switches = [], {}, {}
         self.cluster = Cluster(
-            Settings(kafka={"bootstrap": bootstrap, "prefix": prefix}, labels={"window": _WINDOW})
+            Settings(
+                kafka={"bootstrap": bootstrap, "prefix": prefix},
+                labels={"window": _WINDOW},
+                aggregates=aggregates,
+            )
         )
 
     def __exit__(self, *error):

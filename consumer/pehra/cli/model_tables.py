@@ -70,7 +70,7 @@ def print_model(model: ModelFile, settings: Settings) -> None:
         print(f"Missed fraud was last found to rise on {local_time(tally.drift_ms, settings)}.")
     if min(tally.frauds, tally.goods) < WARM_AFTER:
         print(f"It is still warming up: it flags nothing until it has learnt {WARM_AFTER} of each.")
-    found = lessons(Basis(settings.signals), state)
+    found = lessons(Basis(settings.signals, settings.aggregates), state)
     _print_lessons("Fraud is likelier when", [x for x in found if x.odds > _WORTH_SAYING][:_MOST_RISKY])
     _print_lessons("Fraud is rarer when", [x for x in found[::-1] if x.odds < 1 / _WORTH_SAYING][:_MOST_SAFE])
     if any(max(x.odds, 1 / x.odds) > _WORTH_SAYING for x in found):
@@ -79,7 +79,9 @@ def print_model(model: ModelFile, settings: Settings) -> None:
 
 
 def print_unused(model: ModelFile, settings: Settings) -> None:
-    unused = model.snapshot.learner.layout.items() - Basis(settings.signals).layout.items()
+    unused = (
+        model.snapshot.learner.layout.items() - Basis(settings.signals, settings.aggregates).layout.items()
+    )
     if names := sorted({name.partition("/")[0] for name, _ in unused}):
         print(f"Left out, because these settings have no such features: {', '.join(names)}. See [signals].")
 

@@ -4,7 +4,7 @@ A function takes a batch and returns one value for each payment, NaN where it ha
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from pehra.features.payer import MIN_SPREAD, SPANS_MS
 from pehra.features.reputation import ROLES, STANDING
 from pehra.features.scales import Scale, any_size, category, linear, log
 from pehra.messages.events import CHANNELS, KINDS
+from pehra.settings.aggregates import Aggregate
 from pehra.settings.input import Signals
 from pehra.units import DAY_MS, MINUTE_MS
 
@@ -297,10 +298,21 @@ GRIDS: list[dict[str, int]] = [
 """Features that matter together, each with the number of bands into which it is cut."""
 
 
-# The user's own signals
+# The user's own signals and aggregates
 
 
-def features_for(signals: Signals) -> list[Feature]:
+def _declared(aggregate: Aggregate) -> Feature:
+    name, table, in_rupees = aggregate.name, aggregate.table, aggregate.op in ("sum", "max")
+    return Feature(
+        name,
+        log(1, 1e8) if in_rupees else log(0.5, 1e5),
+        lambda value: f"{name} is {'₹' * in_rupees}{value:,.0f}",
+        lambda seen: seen.recalled.get(table, np.array(np.nan)),
+        knots=(12, 48),
+    )
+
+
+def features_for(signals: Signals, aggregates: Sequence[Aggregate]) -> list[Feature]:
     def own(name: str, scale: Scale, say: Callable[[float], str], knots: tuple[int, ...]) -> Feature:
         def compute(seen: Seen) -> Array:
             return seen.signals.get(name, np.array(np.nan))
@@ -313,4 +325,9 @@ def features_for(signals: Signals) -> list[Feature]:
     def label(name: str) -> Feature:
         return own(name, category(), lambda _: f"the value of {name}", (1021,))
 
-    return [*BUILT_IN, *map(number, signals.numeric), *map(label, signals.categorical)]
+    return [
+        *BUILT_IN,
+        *map(number, signals.numeric),
+        *map(label, signals.categorical),
+        *map(_declared, aggregates),
+    ]

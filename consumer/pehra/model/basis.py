@@ -15,6 +15,7 @@ from pehra.features import scales
 from pehra.features.catalogue import GRIDS, Seen, features_for
 from pehra.features.scales import HIGHEST, LOWEST, MISSING
 from pehra.model.sgd import margin_of
+from pehra.settings.aggregates import Aggregate
 from pehra.settings.input import Signals
 
 if TYPE_CHECKING:
@@ -37,8 +38,8 @@ TERM = np.dtype(
 
 
 class Basis:
-    def __init__(self, signals: Signals) -> None:
-        self.features = features_for(signals)
+    def __init__(self, signals: Signals, aggregates: Sequence[Aggregate] = ()) -> None:
+        self.features = features_for(signals, aggregates)
         self.names = tuple(feature.name for feature in self.features)
         self._scales = np.array([tuple(feature.scale) for feature in self.features], scales.SCALE)
         cuts = [{feature.name: knots} for feature in self.features for knots in feature.knots] + GRIDS

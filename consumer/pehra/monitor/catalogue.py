@@ -72,7 +72,8 @@ LABEL_VALUES: dict[str, Sequence[str]] = {
 PARTITION_GAUGES = {
     "lag_offsets": "Offsets between a stage and the end of its input.",
     "restore_offsets": "Offsets that a restore has still to go over.",
-    "profiles": "Payer profiles in memory.",
+    "profiles": "Payers, payees or devices in memory.",
+    "held_payments": "Payments that wait for an earlier one of the same payer or device.",
     "review_threshold": "The score above which a payment is reviewed.",
     "alert_budget": "The share of a usual day's payments that the threshold aims to flag.",
     "cached_payments": "Payments whose features are kept for a label.",

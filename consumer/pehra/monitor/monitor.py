@@ -43,7 +43,7 @@ class Monitor:
         self._warned_s: dict[str, float] = {}
         self._raised: set[tuple[str, int]] = set()
         self._dead_letters = 0
-        self._basis, self._regret_cpu_share = Basis(settings.signals), regret_cpu_share
+        self._basis, self._regret_cpu_share = Basis(settings.signals, settings.aggregates), regret_cpu_share
         self._regret: LiveRegret | None = None
         self._shift = FeatureShift(self._basis)
         self.metrics.set("build_info", 1, version("pehra"))

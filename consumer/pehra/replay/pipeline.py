@@ -1,7 +1,6 @@
 """The in-memory runner: the live stages, with lists in place of topics."""
 
 from collections import Counter
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -32,12 +31,12 @@ class Pipeline:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.basis = Basis(settings.signals)
+        self.basis = Basis(settings.signals, settings.aggregates)
         self.serving_state = ServingState(self.basis)
         self.serving_state.lists = Lists.read(settings.decisions.lists, Hasher(settings.secret))
         self.serving_state.rules = Rules.read(settings, self.basis.features)
         self.timekeeper = Timekeeper()
-        self.recallers = [Recall(Memory(settings, by), then) for by, then in pairwise(hops(settings))]
+        self.recallers = [Recall(Memory(settings, by)) for by in hops(settings)[:-1]]
         self.scorer = Score(settings, self.serving_state)
         self.joiner = Join(settings, self.basis, CacheFolder.temporary())
         self.trainer = Train(settings, self.basis)
@@ -54,7 +53,7 @@ class Pipeline:
         """The scores, and the same payments with their features as scored."""
         self.timekeeper.stamp(payments.rows, sorted_by_time)
         for recaller in self.recallers:
-            payments = recaller.recall(payments, self.counts)
+            payments = recaller.recall(payments)
         sent = self._step(self.scorer, [payments], 0)
         scored = sent.get(Stream.LEDGER, [])
         self._ledger += scored

@@ -31,7 +31,7 @@ class Service(ABC):
     def __init__(self, cluster: Cluster, monitor: Monitor) -> None:
         self.cluster, self.monitor = cluster, monitor
         self.state_dir = StateDir(cluster.settings.state_dir, cluster.group(self.name))
-        self.basis = Basis(cluster.settings.signals)
+        self.basis = Basis(cluster.settings.signals, cluster.settings.aggregates)
         # Late, so that a start that fails fixes no setting for good.
         self._manifest = manifest.read(cluster) or manifest.found(cluster)
         self.settings = manifest.checked_settings(cluster, self._manifest)

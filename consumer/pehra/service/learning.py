@@ -22,6 +22,7 @@ from pehra.service.base import Service
 from pehra.stages.commands import Inbox, Sent
 from pehra.stages.fold import Stage, Stream
 from pehra.stages.join import Entry, Join
+from pehra.stages.live_blocks import LiveBlocks
 from pehra.stages.route import RouteLabels
 from pehra.stages.train import Train
 from pehra.storage.folder import CacheFolder
@@ -63,6 +64,9 @@ class Learning(Service):
                 input_expires=True,
             ),
         ]
+        if self.settings.kafka.shadow:
+            blocks = LiveBlocks(self._partitions)
+            self.jobs.insert(1, Job("blocks", Stream.LIVE_SCORES, decoding.incoming, lambda *_: blocks))
 
     def listen(self, batch: Sequence[Message]) -> None:
         for record in batch:

@@ -51,11 +51,11 @@ class Scoring(Service):
                 "route",
                 Stream.TRANSACTIONS,
                 decoding.incoming,
-                lambda *_: RoutePayments(self._parser, self._partitions),
+                lambda *_: RoutePayments(self._parser, self._partitions, hops(self.settings)),
             ),
-            self._recalling("payee", next_hop=hops(self.settings)[1]),
+            self._recalling("payee"),
             # It always runs, or a change of settings would strand the payments on their way to it.
-            self._recalling("device", next_hop="payer"),
+            self._recalling("device"),
             Job(
                 "score",
                 Stream.PAYMENTS,
@@ -66,12 +66,12 @@ class Scoring(Service):
             ),
         ]
 
-    def _recalling(self, by: str, next_hop: str) -> Job:
+    def _recalling(self, by: str) -> Job:
         return Job(
             by,
             READ_FROM[by],
             partial(decoding.internal, Payments),
-            lambda p, offset: Recall(Memory(self.settings, by, p, offset), next_hop, self._partitions),
+            lambda p, offset: Recall(Memory(self.settings, by, p, offset), self._partitions),
             partial(self._saved, SAVED_IN[by], Remembered),
             self._partitions,
         )

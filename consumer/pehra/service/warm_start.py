@@ -99,7 +99,7 @@ def _refuse_second_history(cluster: Cluster, history: WarmStartState) -> None:
 def _as_trainer(cluster: Cluster, state: TrainCheckpoint, command: Adopt, turn: Turn) -> list[Send]:
     """What TRAIN would commit, were it running and given this command after those that are queued."""
     settings, inbox = cluster.settings, stored.inbox(cluster, state)
-    train = Train(settings, Basis(settings.signals), inbox, settings.kafka.partitions)
+    train = Train(settings, Basis(settings.signals, settings.aggregates), inbox, settings.kafka.partitions)
     train.state = state
     if state.version:
         earlier = stored.snapshot(cluster)

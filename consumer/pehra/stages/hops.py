@@ -6,6 +6,7 @@ from pehra.arrays import shards
 from pehra.messages.events import Payments
 from pehra.settings import Settings
 from pehra.stages.fold import Send, Stream
+from pehra.stages.order.tickets import ticket_name
 
 READ_FROM = {"payee": Stream.BY_PAYEE, "device": Stream.BY_DEVICE, "payer": Stream.PAYMENTS}
 SAVED_IN = {"payee": Stream.PAYEES, "device": Stream.DEVICES, "payer": Stream.PROFILES}
@@ -21,9 +22,18 @@ def hops(settings: Settings) -> list[str]:
 
 def forward(payments: Payments, by: str, partitions: int) -> list[Send]:
     """Deal the payments out to the stage that is keyed by this field."""
-    keys = payments.rows[by]
-    keys = np.where(keys, keys, payments.rows["payer"])  # or all that have no device would meet in one place
     return [
         Send(READ_FROM[by], payments.take(which), partition)
-        for partition, which in shards(keys, partitions, _BLOCK_ROWS)
+        for partition, which in shards(payments.rows[by], partitions, _BLOCK_ROWS)
+    ]
+
+
+def onward(payments: Payments, by: str, partitions: int) -> list[Send]:
+    """Pass them on from this hop. Their tickets choose the way, since DEVICE waits for each ticket."""
+    if by != "payee" or (tickets := payments.recalled.get(ticket_name("device"))) is None:
+        return forward(payments, "payer", partitions)
+    direct = np.isnan(tickets["queue"])
+    return [
+        *forward(payments.take((~direct).nonzero()[0]), "device", partitions),
+        *forward(payments.take(direct.nonzero()[0]), "payer", partitions),
     ]

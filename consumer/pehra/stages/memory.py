@@ -1,7 +1,7 @@
 """What one partition remembers of its payers, payees or devices, and how that outlives the process."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from msgspec import Struct, structs
@@ -14,8 +14,9 @@ from pehra.features.payer import Payers
 from pehra.features.tracker import PAGE_ROWS, Page, Tracker
 from pehra.messages.events import Payments
 from pehra.settings import Settings
-from pehra.stages.fold import Count, Send, Turn
-from pehra.stages.hops import SAVED_IN
+from pehra.stages.fold import Send, Turn
+from pehra.stages.hops import READ_FROM, SAVED_IN
+from pehra.stages.order.waiting_room import GIVE_UP, Mark, WaitingRoom
 from pehra.stages.page_records import PageRecords
 from pehra.stages.paging import Pager, Round
 from pehra.units import DAY_MS
@@ -36,6 +37,13 @@ class Replayed(Struct, frozen=True, tag="replayed"):
 
 Remembered = Page | Replayed
 
+
+class MemoryCheckpoint(Struct, frozen=True):
+    rounds: dict[str, Round]
+    marks: dict[int, Mark] = {}
+    """The waiting room at each offset from which a redo may have to start."""
+
+
 _UNDECLARED_MS = DAY_MS
 """A table outlives its declaration by this long, so that a start with the wrong settings loses nothing."""
 
@@ -55,27 +63,37 @@ class Memory:
         self._undeclared: dict[str, Round] = {}
         self._replayed: Replayed | None = None
         self._unsaved = 0
+        self._room, self._partition, self._offset = WaitingRoom(by), partition, offset
+        self._marks: dict[int, Mark] = {}
 
     def __len__(self) -> int:
         """The number of keys in its largest table."""
         return max((len(tracker.table) for tracker in self.trackers.values()), default=0)
 
-    def admit(self, payments: Payments, counts: Counter[Count]) -> Payments:
-        """Leave out the payments that a warm start has counted already."""
-        if self._replayed and (covered := self._replayed.covers(payments.rows)).any():
-            counts["repeats", "warm_start"] += int(covered.sum())
-            return payments.take((~covered).nonzero()[0])
-        return payments
+    def status(self) -> dict[str, float]:
+        return {"profiles": len(self), "held_payments": len(self._room)}
+
+    def receive(self, messages: Sequence[Payments]) -> Payments:
+        """The payments whose turn has come, which may include some that came earlier."""
+        return self._room.serve(messages, [self._offset] * len(messages))[0]
+
+    def replayed(self, payments: Payments) -> Array:
+        """Which payments a warm start has counted already."""
+        return self._replayed.covers(payments.rows) if self._replayed else np.zeros(len(payments), bool)
 
     def observe(self, payments: Payments) -> dict[str, Array]:
         """Add the payments to every table. Returns what each table knew at each payment."""
         self._unsaved += len(payments)
+        payments.rows["repeat"] |= self.replayed(payments)
         return {name: tracker.observe(payments) for name, tracker in self.trackers.items()}
 
     def save(self, turn: Turn, settled_ms: int) -> list[Send]:
         """The pages that are due."""
         payments, self._unsaved = self._unsaved, 0
         sends = list(self._expire_undeclared(turn.now_ms))
+        self._offset, self._marks[turn.offset] = turn.offset, self._room.mark(turn.offset)
+        if self._room.out_of_patience(turn.now_ms):
+            sends.append(Send(READ_FROM[self.by], GIVE_UP, self._partition))
         for pager in self._pagers.values():
             for page in pager.due_pages(payments, turn, settled_ms):
                 sends += self._records.write(page)
@@ -95,9 +113,16 @@ class Memory:
             for partition, which in shards(tracker.table.rows["key"][slots], partitions, PAGE_ROWS):
                 yield partition, tracker.page(0, slots[which])
 
-    def rounds(self) -> dict[str, Round]:
-        """What belongs in the stage's checkpoint."""
-        return {name: pager.round for name, pager in self._pagers.items()} | self._undeclared
+    def checkpoint(self) -> MemoryCheckpoint:
+        rounds = {name: pager.round for name, pager in self._pagers.items()} | self._undeclared
+        starts = [offset for each in rounds.values() for offset in (each.complete_from, each.began_at)]
+        needed = {self._marked(offset) for offset in (*starts, self._offset)}
+        self._marks = {offset: mark for offset, mark in self._marks.items() if offset in needed}
+        return MemoryCheckpoint(rounds, self._marks)
+
+    def _marked(self, offset: int) -> int:
+        """The last offset up to this one that has a mark, or -1."""
+        return max((marked for marked in self._marks if marked <= offset), default=-1)
 
     def load(self, saved: Remembered) -> None:
         if isinstance(saved, Replayed):
@@ -108,20 +133,23 @@ class Memory:
             else:
                 self._undeclared.setdefault(page.table, Round())
 
-    def redo_from(self, rounds: Mapping[str, Round]) -> int | None:
-        for name, round_ in rounds.items():
+    def redo_from(self, checkpoint: MemoryCheckpoint) -> int:
+        for name, round_ in checkpoint.rounds.items():
             if name in self._pagers:
                 self._pagers[name].round = structs.replace(round_, undeclared_ms=0)
             else:
                 self._undeclared[name] = round_
-        return min((pager.round.complete_from for pager in self._pagers.values()), default=None)
+        start = min((pager.round.complete_from for pager in self._pagers.values()), default=self._offset)
+        self._marks = checkpoint.marks
+        mark = self._marks.get(self._marked(start), Mark(start, {}))
+        self._room = WaitingRoom(self.by, mark)
+        return mark.reread_from
 
     def redo(self, messages: Sequence[Payments], offsets: Sequence[int]) -> None:
-        payments, row_offsets = Payments.join(messages), np.repeat(offsets, list(map(len, messages)))
-        if self._replayed and (covered := self._replayed.covers(payments.rows)).any():
-            payments, row_offsets = payments.take((~covered).nonzero()[0]), row_offsets[~covered]
+        payments, served_at = self._room.serve(messages, offsets)
+        payments.rows["repeat"] |= self.replayed(payments)
         for pager in self._pagers.values():
-            pager.redo(payments, row_offsets)
+            pager.redo(payments, served_at)
 
 
 def dealt(memories: Iterable[Memory], partitions: int) -> Iterator[Send]:

@@ -3,7 +3,6 @@
 The output is a function of the input log alone, so every payee is counted across all payers' partitions.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 
 from msgspec import Struct, structs
@@ -11,48 +10,44 @@ from msgspec import Struct, structs
 from pehra.messages import wire
 from pehra.messages.events import Payments
 from pehra.messages.stream_time import StreamTime
-from pehra.stages.fold import Count, Outcome, Send, Stage, Turn
-from pehra.stages.hops import forward
-from pehra.stages.memory import Memory, Remembered
-from pehra.stages.paging import Round
+from pehra.stages.fold import Outcome, Send, Stage, Turn
+from pehra.stages.hops import onward
+from pehra.stages.memory import Memory, MemoryCheckpoint, Remembered
 
 
 class RecallCheckpoint(Struct, frozen=True):
-    rounds: dict[str, Round]
+    memory: MemoryCheckpoint
     time: StreamTime
 
 
 class Recall(Stage[Payments]):
-    def __init__(self, memory: Memory, next_hop: str, partitions: int = 1) -> None:
-        self.memory, self._next_hop, self._partitions = memory, next_hop, partitions
+    def __init__(self, memory: Memory, partitions: int = 1) -> None:
+        self.memory, self._partitions = memory, partitions
         self._time = StreamTime()
 
     def step(self, messages: Sequence[Payments], turn: Turn) -> Outcome:
-        outcome = Outcome()
-        if messages:
-            payments = self.recall(Payments.join(messages), outcome.counts)
-            outcome.sends += forward(payments, self._next_hop, self._partitions)
-        return outcome
+        if not messages:
+            return Outcome()
+        return Outcome(onward(self.recall(self.memory.receive(messages)), self.memory.by, self._partitions))
 
-    def recall(self, payments: Payments, counts: Counter[Count]) -> Payments:
-        payments = self.memory.admit(payments, counts)
+    def recall(self, payments: Payments) -> Payments:
         self._time.follow(payments.rows)
         return structs.replace(payments, recalled=payments.recalled | self.memory.observe(payments))
 
     def status(self) -> dict[str, float]:
-        return {"profiles": len(self.memory)}
+        return self.memory.status()
 
     def save(self, turn: Turn) -> list[Send]:
         return self.memory.save(turn, self._time.settled_ms)
 
     def checkpoint(self) -> bytes:
-        return wire.encode(RecallCheckpoint(self.memory.rounds(), self._time))
+        return wire.encode(RecallCheckpoint(self.memory.checkpoint(), self._time))
 
     def load(self, saved: Remembered) -> None:
         self.memory.load(saved)
 
     def redo_from(self, checkpoint: bytes) -> int | None:
-        return self.memory.redo_from(wire.decode(checkpoint, RecallCheckpoint).rounds)
+        return self.memory.redo_from(wire.decode(checkpoint, RecallCheckpoint).memory)
 
     def redo(self, messages: Sequence[Payments], offsets: Sequence[int]) -> None:
         self.memory.redo(messages, offsets)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from pehra.arrays import shards
 from pehra.compiled import Array
@@ -13,10 +13,11 @@ from pehra.messages.internal import LabelProgress
 from pehra.messages.timekeeper import Timekeeper
 from pehra.stages.fold import BLOCK_ROWS, Incoming, Message, Outcome, Position, Send, Stage, Stream, Turn
 from pehra.stages.hops import forward
+from pehra.stages.order.tickets import Dispenser, Issued, ticket_name
 
 
 class _Route(Stage[Message]):
-    """Its only state is the time of its partition."""
+    """It keeps the time of its partition."""
 
     def __init__(self, parser: Parser, partitions: int) -> None:
         self._parser, self._partitions = parser, partitions
@@ -29,7 +30,16 @@ class _Route(Stage[Message]):
         self._timekeeper = wire.decode(checkpoint, Timekeeper)
 
 
+class RouteCheckpoint(Struct, frozen=True):
+    timekeeper: Timekeeper
+    issued: dict[str, Issued]
+
+
 class RoutePayments(_Route[Incoming]):
+    def __init__(self, parser: Parser, partitions: int, hops: Sequence[str]) -> None:
+        super().__init__(parser, partitions)
+        self._first_hop, self._dispensers = hops[0], {by: Dispenser(partitions) for by in hops[1:]}
+
     def step(self, messages: Sequence[Incoming], turn: Turn) -> Outcome:
         outcome = Outcome()
         for batch in messages:
@@ -37,8 +47,19 @@ class RoutePayments(_Route[Incoming]):
                 batch.values, batch.arrived_ms, outcome.counts
             )
             self._timekeeper.stamp(payments.rows)
-            outcome.sends += forward(payments, "payee", self._partitions)
+            for by, dispenser in self._dispensers.items():
+                payments.recalled[ticket_name(by)] = dispenser.issue(payments.rows, by)
+            outcome.sends += forward(payments, self._first_hop, self._partitions)
         return outcome
+
+    def checkpoint(self) -> bytes:
+        issued = {by: dispenser.issued for by, dispenser in self._dispensers.items()}
+        return wire.encode(RouteCheckpoint(self._timekeeper, issued))
+
+    def resume(self, checkpoint: bytes) -> None:
+        saved: RouteCheckpoint = wire.decode(checkpoint, RouteCheckpoint)
+        self._timekeeper = saved.timekeeper
+        self._dispensers = {by: Dispenser(self._partitions, saved.issued.get(by)) for by in self._dispensers}
 
 
 class RouteLabels(_Route[Incoming | Position]):

@@ -21,7 +21,7 @@ from pehra.messages.outgoing import Scores
 from pehra.messages.stream_time import StreamTime
 from pehra.settings import Settings
 from pehra.stages.fold import BLOCK_ROWS, Count, Outcome, Send, Stage, Stream, Turn
-from pehra.stages.memory import Memory, Remembered
+from pehra.stages.memory import Memory, MemoryCheckpoint, Remembered
 from pehra.stages.paging import Round
 from pehra.stages.serving_state import ServingState
 
@@ -38,10 +38,10 @@ Saved = Remembered | Thresholds
 
 class ScoreCheckpoint(Struct, frozen=True):
     allowance: Allowance
-    round: Round
-    """Of the payers' profiles."""
+    round: Round | None = None
+    """What format 1 had in place of `memory`."""
     time: StreamTime = field(default_factory=StreamTime)
-    other_rounds: dict[str, Round] = {}
+    memory: MemoryCheckpoint | None = None
 
 
 def let_through(rows: Array) -> None:
@@ -69,7 +69,7 @@ class Score(Stage[Payments]):
         outcome, serving = Outcome(), self._serving_state
         if not messages:
             return outcome
-        payments, seen = self._observe(Payments.join(messages), outcome.counts)
+        payments, seen = self._observe(self.memory.receive(messages), outcome.counts)
         values, codes = self._basis.measure(seen)
         margins = serving.margins(codes).clip(-_MAX_MARGIN, _MAX_MARGIN)
         scores, rows = 1 / (1 + np.exp(-margins)), self._rows(payments.rows, margins, values, turn)
@@ -99,7 +99,9 @@ class Score(Stage[Payments]):
 
     def _observe(self, payments: Payments, counts: Counter[Count]) -> tuple[Payments, Seen]:
         """Add the payments to their profiles, and leave out those that were sent before."""
-        payments = self.memory.admit(payments, counts)
+        if (replayed := self.memory.replayed(payments)).any():
+            counts["repeats", "warm_start"] += int(replayed.sum())
+            payments = payments.take((~replayed).nonzero()[0])
         payments = structs.replace(payments, recalled=payments.recalled | self.memory.observe(payments))
         if (repeats := payments.rows["repeat"]).any():
             counts["repeats", "score"] += int(repeats.sum())
@@ -128,7 +130,7 @@ class Score(Stage[Payments]):
         return rows
 
     def status(self) -> dict[str, float]:
-        return {"profiles": len(self.memory), **self.policy.status()}
+        return {**self.memory.status(), **self.policy.status()}
 
     # Recovery
 
@@ -141,9 +143,8 @@ class Score(Stage[Payments]):
         return sends
 
     def checkpoint(self) -> bytes:
-        rounds = self.memory.rounds()
         return wire.encode(
-            ScoreCheckpoint(self.policy.blocker.allowance, rounds.pop("payer"), self.time, rounds)
+            ScoreCheckpoint(self.policy.blocker.allowance, None, self.time, self.memory.checkpoint())
         )
 
     def load(self, saved: Saved) -> None:
@@ -154,7 +155,7 @@ class Score(Stage[Payments]):
 
     def redo_from(self, checkpoint: bytes) -> int | None:
         saved: ScoreCheckpoint = wire.decode(checkpoint, ScoreCheckpoint)
-        return self.memory.redo_from({"payer": saved.round, **saved.other_rounds})
+        return self.memory.redo_from(saved.memory or MemoryCheckpoint({"payer": saved.round or Round()}))
 
     def redo(self, messages: Sequence[Payments], offsets: Sequence[int]) -> None:
         self.memory.redo(messages, offsets)

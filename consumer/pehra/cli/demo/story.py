@@ -44,7 +44,7 @@ class Story:
     def __init__(self, simulation: Simulation, settings: Settings) -> None:
         self.simulation, self.payments = simulation, 0
         self.moments: list[Moment] = []
-        self._settings, self._basis = settings, Basis(settings.signals)
+        self._settings, self._basis = settings, Basis(settings.signals, settings.aggregates)
         self._ticks: list[Tick] = []
         self._frozen_budget, self._frozen_weights = Budget(settings.decisions), np.zeros(self._basis.size)
 
