@@ -55,9 +55,9 @@ class Pipeline:
         for recaller in self.recallers:
             payments = recaller.recall(payments)
         sent = self._step(self.scorer, [payments], 0)
-        scored = sent.get(Stream.LEDGER, [])
-        self._ledger += scored
-        return sent[Stream.SCORES][0], scored
+        entries = sent.get(Stream.LEDGER, [])
+        self._ledger += entries
+        return sent[Stream.SCORES][0], [entry for entry in entries if isinstance(entry, Scored)]
 
     def learn(self, labels: Labels, now_ms: int) -> list[Examples]:
         """Deliver all the labels that came before `now_ms`, and serve the model that results."""

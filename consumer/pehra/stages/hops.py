@@ -3,15 +3,16 @@
 import numpy as np
 
 from pehra.arrays import shards
-from pehra.messages.events import Payments
+from pehra.compiled import Array
+from pehra.messages.events import Labels, Payments
 from pehra.settings import Settings
-from pehra.stages.fold import Send, Stream
+from pehra.stages.fold import BLOCK_ROWS, Send, Stream
 from pehra.stages.order.tickets import ticket_name
 
 READ_FROM = {"payee": Stream.BY_PAYEE, "device": Stream.BY_DEVICE, "payer": Stream.PAYMENTS}
 SAVED_IN = {"payee": Stream.PAYEES, "device": Stream.DEVICES, "payer": Stream.PROFILES}
 
-_BLOCK_ROWS = 768  # under 1 MB, with the longest ids and the most signals and aggregates
+_PAYMENT_BLOCK_ROWS = 768  # under 1 MB, with the longest ids and the most signals and aggregates
 
 
 def hops(settings: Settings) -> list[str]:
@@ -24,7 +25,7 @@ def forward(payments: Payments, by: str, partitions: int) -> list[Send]:
     """Deal the payments out to the stage that is keyed by this field."""
     return [
         Send(READ_FROM[by], payments.take(which), partition)
-        for partition, which in shards(payments.rows[by], partitions, _BLOCK_ROWS)
+        for partition, which in shards(payments.rows[by], partitions, _PAYMENT_BLOCK_ROWS)
     ]
 
 
@@ -36,4 +37,12 @@ def onward(payments: Payments, by: str, partitions: int) -> list[Send]:
     return [
         *forward(payments.take((~direct).nonzero()[0]), "device", partitions),
         *forward(payments.take(direct.nonzero()[0]), "payer", partitions),
+    ]
+
+
+def to_ledger(labels: Array, partitions: int) -> list[Send]:
+    """Deal LABEL rows out to the partitions that have their payments."""
+    return [
+        Send(Stream.LEDGER, Labels(labels.take(which)), partition)
+        for partition, which in shards(labels["id"][:, 0], partitions, BLOCK_ROWS)
     ]

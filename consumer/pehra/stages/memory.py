@@ -11,11 +11,12 @@ from pehra.compiled import Array
 from pehra.features.aggregates.tracker import Windows
 from pehra.features.payee import Payees
 from pehra.features.payer import Payers
+from pehra.features.recent_ids import IdPage, RecentIds
 from pehra.features.tracker import PAGE_ROWS, Page, Tracker
 from pehra.messages.events import Payments
 from pehra.settings import Settings
 from pehra.stages.fold import Send, Turn
-from pehra.stages.hops import READ_FROM, SAVED_IN
+from pehra.stages.hops import READ_FROM, SAVED_IN, hops
 from pehra.stages.order.waiting_room import GIVE_UP, Mark, WaitingRoom
 from pehra.stages.page_records import PageRecords
 from pehra.stages.paging import Pager, Round
@@ -35,13 +36,20 @@ class Replayed(Struct, frozen=True, tag="replayed"):
         return covered
 
 
-Remembered = Page | Replayed
+Remembered = Page | IdPage | Replayed
+
+
+class Moment(Struct, frozen=True):
+    """What a redo needs, besides the pages, to start at one offset."""
+
+    room: Mark
+    ids: int = 0
 
 
 class MemoryCheckpoint(Struct, frozen=True):
     rounds: dict[str, Round]
-    marks: dict[int, Mark] = {}
-    """The waiting room at each offset from which a redo may have to start."""
+    moments: dict[int, Moment] = {}
+    """By offset, for each that a redo may have to start from."""
 
 
 _UNDECLARED_MS = DAY_MS
@@ -64,7 +72,8 @@ class Memory:
         self._replayed: Replayed | None = None
         self._unsaved = 0
         self._room, self._partition, self._offset = WaitingRoom(by), partition, offset
-        self._marks: dict[int, Mark] = {}
+        self._moments: dict[int, Moment] = {}
+        self._ids = RecentIds() if by == hops(settings)[0] else None
 
     def __len__(self) -> int:
         """The number of keys in its largest table."""
@@ -84,20 +93,33 @@ class Memory:
     def observe(self, payments: Payments) -> dict[str, Array]:
         """Add the payments to every table. Returns what each table knew at each payment."""
         self._unsaved += len(payments)
-        payments.rows["repeat"] |= self.replayed(payments)
+        self._mark_repeats(payments)
         return {name: tracker.observe(payments) for name, tracker in self.trackers.items()}
 
+    def _mark_repeats(self, payments: Payments) -> None:
+        """The first hop finds them for all. They still travel on, since each may bring a new outcome."""
+        payments.rows["repeat"] |= self.replayed(payments)
+        if self._ids:
+            self._ids.mark(payments.rows)
+
     def save(self, turn: Turn, settled_ms: int) -> list[Send]:
-        """The pages that are due."""
-        payments, self._unsaved = self._unsaved, 0
-        sends = list(self._expire_undeclared(turn.now_ms))
-        self._offset, self._marks[turn.offset] = turn.offset, self._room.mark(turn.offset)
+        """The pages that are due, and whatever else the passing of time calls for."""
+        self._offset = turn.offset
+        self._moments[turn.offset] = Moment(self._room.mark(turn.offset), self._ids.count if self._ids else 0)
+        sends = [*self._due_pages(turn, settled_ms), *self._expire_undeclared(turn.now_ms)]
         if self._room.out_of_patience(turn.now_ms):
             sends.append(Send(READ_FROM[self.by], GIVE_UP, self._partition))
-        for pager in self._pagers.values():
-            for page in pager.due_pages(payments, turn, settled_ms):
-                sends += self._records.write(page)
         return sends
+
+    def _due_pages(self, turn: Turn, settled_ms: int) -> Iterator[Send]:
+        payments, self._unsaved = self._unsaved, 0
+        pages = [
+            page for each in self._pagers.values() for page in each.due_pages(payments, turn, settled_ms)
+        ]
+        for page in pages:
+            yield from self._records.write(page)
+        if pages and self._ids:  # a round may begin here, and so a redo
+            yield from (Send(SAVED_IN[self.by], ids, self._partition, ids.key) for ids in self._ids.pages())
 
     def _expire_undeclared(self, now_ms: int) -> Iterator[Send]:
         for table, round_ in list(self._undeclared.items()):
@@ -116,17 +138,20 @@ class Memory:
     def checkpoint(self) -> MemoryCheckpoint:
         rounds = {name: pager.round for name, pager in self._pagers.items()} | self._undeclared
         starts = [offset for each in rounds.values() for offset in (each.complete_from, each.began_at)]
-        needed = {self._marked(offset) for offset in (*starts, self._offset)}
-        self._marks = {offset: mark for offset, mark in self._marks.items() if offset in needed}
-        return MemoryCheckpoint(rounds, self._marks)
+        needed = {self._noted(offset) for offset in (*starts, self._offset)}
+        self._moments = {offset: each for offset, each in self._moments.items() if offset in needed}
+        return MemoryCheckpoint(rounds, self._moments)
 
-    def _marked(self, offset: int) -> int:
-        """The last offset up to this one that has a mark, or -1."""
-        return max((marked for marked in self._marks if marked <= offset), default=-1)
+    def _noted(self, offset: int) -> int:
+        """The last offset up to this one that has a moment, or -1."""
+        return max((noted for noted in self._moments if noted <= offset), default=-1)
 
     def load(self, saved: Remembered) -> None:
         if isinstance(saved, Replayed):
             self._replayed = saved
+        elif isinstance(saved, IdPage):
+            assert self._ids
+            self._ids.load(saved)
         elif page := self._records.read(saved):
             if page.table in self.trackers:
                 self.trackers[page.table].load(page)
@@ -140,14 +165,16 @@ class Memory:
             else:
                 self._undeclared[name] = round_
         start = min((pager.round.complete_from for pager in self._pagers.values()), default=self._offset)
-        self._marks = checkpoint.marks
-        mark = self._marks.get(self._marked(start), Mark(start, {}))
-        self._room = WaitingRoom(self.by, mark)
-        return mark.reread_from
+        self._moments = checkpoint.moments
+        moment = self._moments.get(self._noted(start), Moment(Mark(start, {})))
+        self._room = WaitingRoom(self.by, moment.room)
+        if self._ids:
+            self._ids.rewind(moment.ids)
+        return moment.room.reread_from
 
     def redo(self, messages: Sequence[Payments], offsets: Sequence[int]) -> None:
         payments, served_at = self._room.serve(messages, offsets)
-        payments.rows["repeat"] |= self.replayed(payments)
+        self._mark_repeats(payments)
         for pager in self._pagers.values():
             pager.redo(payments, served_at)
 

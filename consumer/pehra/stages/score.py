@@ -15,12 +15,13 @@ from pehra.features.catalogue import Seen
 from pehra.features.local_time import local_hours, local_ms
 from pehra.features.payee import PAYEE_VIEW
 from pehra.messages import wire
-from pehra.messages.events import TIMES, Payments
+from pehra.messages.events import FAILED, LABEL, TIMES, WENT_THROUGH, Payments
 from pehra.messages.internal import BLOCK, REVIEW, SCORED, Scored
 from pehra.messages.outgoing import Scores
 from pehra.messages.stream_time import StreamTime
 from pehra.settings import Settings
 from pehra.stages.fold import BLOCK_ROWS, Count, Outcome, Send, Stage, Stream, Turn
+from pehra.stages.hops import to_ledger
 from pehra.stages.memory import Memory, MemoryCheckpoint, Remembered
 from pehra.stages.paging import Round
 from pehra.stages.serving_state import ServingState
@@ -50,6 +51,15 @@ def let_through(rows: Array) -> None:
     rows["weight"] = 1
 
 
+def _new_outcomes(repeats: Array) -> Array:
+    """A gateway sends a payment again when it fails or goes through, which the learner must know."""
+    settled = repeats[repeats["failed"] | repeats["went_through"]]
+    labels = np.zeros(len(settled), LABEL)
+    labels["id"], labels["arrived_ms"] = settled["id"], settled["arrived_ms"]
+    labels["verdict"] = np.where(settled["failed"], FAILED, WENT_THROUGH)
+    return labels
+
+
 class Score(Stage[Payments]):
     def __init__(
         self,
@@ -69,7 +79,8 @@ class Score(Stage[Payments]):
         outcome, serving = Outcome(), self._serving_state
         if not messages:
             return outcome
-        payments, seen = self._observe(self.memory.receive(messages), outcome.counts)
+        payments, repeats = self._observe(self.memory.receive(messages), outcome.counts)
+        seen = self._seen(payments)
         values, codes = self._basis.measure(seen)
         margins = serving.margins(codes).clip(-_MAX_MARGIN, _MAX_MARGIN)
         scores, rows = 1 / (1 + np.exp(-margins)), self._rows(payments.rows, margins, values, turn)
@@ -95,19 +106,24 @@ class Score(Stage[Payments]):
             if self._settings.kafka.shadow:
                 let_through(scored.rows)
             outcome.sends.append(Send(Stream.LEDGER, scored, partition))
+        if len(repeats):
+            outcome.sends += to_ledger(_new_outcomes(repeats), self._partitions)
         return outcome
 
-    def _observe(self, payments: Payments, counts: Counter[Count]) -> tuple[Payments, Seen]:
-        """Add the payments to their profiles, and leave out those that were sent before."""
+    def _observe(self, payments: Payments, counts: Counter[Count]) -> tuple[Payments, Array]:
+        """Add the payments to their profiles. Returns those to score, and the rows that were sent before."""
         if (replayed := self.memory.replayed(payments)).any():
             counts["repeats", "warm_start"] += int(replayed.sum())
             payments = payments.take((~replayed).nonzero()[0])
         payments = structs.replace(payments, recalled=payments.recalled | self.memory.observe(payments))
-        if (repeats := payments.rows["repeat"]).any():
-            counts["repeats", "score"] += int(repeats.sum())
-            payments = payments.take((~repeats).nonzero()[0])
+        if len(repeats := payments.rows.compress(payments.rows["repeat"])):
+            counts["repeats", "score"] += len(repeats)
+            payments = payments.take((~payments.rows["repeat"]).nonzero()[0])
+        return payments, repeats
+
+    def _seen(self, payments: Payments) -> Seen:
         rows = payments.rows
-        return payments, Seen(
+        return Seen(
             payment=rows,
             rupees=rows["amount_paise"] / 100,
             hour=local_hours(rows["time_ms"], self._settings.timezone),

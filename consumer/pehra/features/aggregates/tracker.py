@@ -10,21 +10,23 @@ from pehra.conditions.program import Conditions
 from pehra.errors import PehraError
 from pehra.features.aggregates import windows
 from pehra.features.aggregates.entries import CELL, DISTINCT, ENTRY, MAX, SUM, items
-from pehra.features.aggregates.windows import ASKED, LATE_MS, NOTHING, WINDOW
+from pehra.features.aggregates.windows import ASKED, NOTHING, WINDOW
 from pehra.features.catalogue import BUILT_IN
 from pehra.features.payment_names import payment_names
 from pehra.features.tracker import Page, Tracker
 from pehra.messages.events import Payments
 from pehra.settings import Settings
 from pehra.settings.aggregates import Aggregate
+from pehra.units import DAY_MS
 
 _OPS = {"count": SUM, "sum": SUM, "max": MAX, "distinct": DISTINCT}
 _LEAST_POOL = 4096
+_IDLE_MS = 7 * DAY_MS  # idleness goes by the leading input partition, and a backlog can put it days ahead
 
 
 class Windows(Tracker):
     def __init__(self, aggregate: Aggregate, settings: Settings) -> None:
-        super().__init__(aggregate.table, aggregate.by, WINDOW, aggregate.window_ms + LATE_MS)
+        super().__init__(aggregate.table, aggregate.by, WINDOW, aggregate.window_ms + _IDLE_MS)
         self._aggregate, self._op, self._names = aggregate, _OPS[aggregate.op], payment_names(settings)
         self._check_names()
         where = {} if aggregate.where is None else {f"Aggregate {aggregate.name}": aggregate.where}
