@@ -17,7 +17,7 @@ from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from benchmarks.speed import latency, plot, replay, rules, scale, serve, start, throughput
+from benchmarks.speed import latency, plot, reading, replay, rules, scale, serve, start, throughput
 from benchmarks.speed.systems import TITLES
 from benchmarks.tables import note
 from tests.support.broker import Broker
@@ -28,6 +28,7 @@ _PARTS = {
     "serve": serve,
     "rules": rules,
     "start": start,
+    "reading": reading,
     "replay": replay,
     "scale": scale,
 }
@@ -62,6 +63,7 @@ def _options():
         "--request-ladder", [2000, 3000, 4000, 6000, 8000, 12_000, 16_000], "serve: rates, until one fails"
     )
     numbers("--rule-rates", [1000, 8600], "rules: rates, each for --rung-seconds")
+    numbers("--rows", [10_000, 10_000_000], "reading: rows in a file")
     add("--file", type=Path, help="replay: payments with a fraud column; without it, simulated ones")
     add("--river-replays", type=int, default=1, help="replay: runs of River, which take minutes")
     numbers("--payers", [100_000, 1_000_000], "scale: payers")

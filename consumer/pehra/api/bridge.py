@@ -13,6 +13,7 @@ from pehra.kafka.clients import refuse_if_denied, waiting
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.records import ANY_PARTITION, Records, label_records
 from pehra.kafka.tail import Tail
+from pehra.messages.avro_scores import as_json
 from pehra.stages.fold import Stream
 
 _POLL_EVERY_S = 0.002
@@ -87,4 +88,4 @@ class Bridge:
 
     def _receive(self, records: Sequence[Message]) -> None:
         for record in records:
-            self._scores.add(record.key() or b"", record.value() or b"")
+            self._scores.add(record.key() or b"", as_json(record.value() or b""))

@@ -23,12 +23,14 @@ def run_service(name: str, settings: Settings, start: str | None) -> None:
     from pehra.kafka.cluster import Cluster
     from pehra.kafka.runner import Runner
     from pehra.kafka.start import skip_history
+    from pehra.kafka.topics import role
     from pehra.monitor.http import serving
     from pehra.monitor.logs import start_logging
     from pehra.monitor.monitor import Monitor
     from pehra.replay.precompile import precompile
     from pehra.service.learning import Learning
     from pehra.service.scoring import Scoring
+    from pehra.stages.fold import Stream
 
     service, usual_port = (Scoring, 9464) if name == "score" else (Learning, 9465)
     start_logging()
@@ -40,7 +42,9 @@ def run_service(name: str, settings: Settings, start: str | None) -> None:
         if not running.settings.secret:
             log.warning("This deployment began with no key, so whoever reads its topics can test an address")
         if from_ms is not None:
-            skip_history(cluster, name, running.jobs[0].source, from_ms)
+            for job in running.jobs:
+                if role(job.source) in (Stream.TRANSACTIONS, Stream.LABELS):
+                    skip_history(cluster, name, job.source, from_ms)
         # Each batch makes thousands of short-lived objects, and the collector would walk all of numba's.
         gc.freeze()
         gc.set_threshold(100_000)

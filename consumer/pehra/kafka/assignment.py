@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Collection
 
-from confluent_kafka import Consumer
+from confluent_kafka import Consumer, TopicPartition
 
 from pehra.kafka.clients import look_up
 from pehra.kafka.contract import Observer
@@ -28,6 +28,7 @@ class Assignment:
         self._owned: list[Key] | None = None
         self._suspended: dict[Key, Task] = {}
         self._looked_up: set[Key] = set()
+        self._paused: list[TopicPartition] = []
         self._restoring = False
 
     @property
@@ -61,8 +62,21 @@ class Assignment:
             if self.ready:
                 log.info("Ready, with %d partitions", len(self.tasks))
 
+    def postpone(self, task: Task) -> None:
+        """Fetch the task's last records again, but not before `resume`. The other tasks go on."""
+        task.put_back()
+        self._paused.append(task.position())
+        self._fetcher.pause([task.position()])
+        self._fetcher.seek(task.position())
+
+    def resume(self) -> None:
+        if self._paused:
+            self._fetcher.resume(self._paused)
+            self._paused = []
+
     def suspend(self) -> None:
         """Stop all work until the next `tend` has compared each task with Kafka."""
+        self.resume()
         self._suspended |= self.tasks | {task.key: task for task in self._restorer.cancel()}
         self._fetcher.incremental_unassign([task.position() for task in self.tasks.values()])
         self.tasks, self._restoring = {}, False

@@ -2,11 +2,11 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from threading import Event
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from confluent_kafka import Consumer, KafkaException, Producer
 from confluent_kafka.admin import AdminClient, MemberDescription
@@ -15,8 +15,13 @@ from pehra.errors import PehraError
 from pehra.kafka import provision, topics
 from pehra.kafka.clients import REQUEST_TIMEOUT_S, checking, client_config, connect, refuse_if_denied, waiting
 from pehra.kafka.reader import Reader
+from pehra.messages.formats.schema import FindSchema
+from pehra.messages.outgoing import ScoreMessage, encode_json
 from pehra.settings import Settings
 from pehra.stages.fold import Stream
+
+if TYPE_CHECKING:
+    from pehra.kafka.registry import Registry
 
 _TRANSACTION_TIMEOUT_MS = 10_000
 """A dead process's open transaction holds up readers for this long, if no successor ends it."""
@@ -34,8 +39,9 @@ class Cluster:
     def __init__(self, settings: Settings, embedded: bool = False) -> None:
         self.settings, self.embedded = settings, embedded
         self.topics = topics.plan(settings)
+        self.encode_score: Callable[[ScoreMessage], bytes] = encode_json
 
-    def name(self, stream: Stream) -> str:
+    def name(self, stream: str) -> str:
         return self.topics[stream].name
 
     def group(self, service: str) -> str:
@@ -51,6 +57,23 @@ class Cluster:
     @cached_property
     def admin(self) -> AdminClient:
         return connect(self.settings)
+
+    @cached_property
+    def registry(self) -> "Registry":
+        from pehra.kafka.registry import Registry  # its client is slow to import, and many have no registry
+
+        return Registry(self.settings.schema_registry)
+
+    @property
+    def find_schema(self) -> FindSchema | None:
+        return self.registry.find if self.settings.schema_registry.url else None
+
+    def agree_score_schema(self) -> None:
+        """Call before any score is written. Raises `RegistryDown`."""
+        if self.settings.schema_registry.scores == "avro":
+            from pehra.messages.avro_scores import SCHEMA, encode_avro
+
+            self.encode_score = partial(encode_avro, self.registry.register(self.name(Stream.SCORES), SCHEMA))
 
     def existing_topics(self) -> set[str]:
         return set(self.admin.list_topics(timeout=REQUEST_TIMEOUT_S).topics)
@@ -109,7 +132,7 @@ class Cluster:
 
     def check_partitions(self, existing: dict[str, Any]) -> None:
         """More partitions than planned do no harm: Pehra keeps to the first ones."""
-        for stream in self.topics.keys() - topics.USERS:
+        for stream in (key for key in self.topics if topics.role(key) not in topics.USERS):
             name, wanted = self.name(stream), self.topics[stream].partitions
             if name in existing and 0 < (found := len(existing[name].partitions)) < wanted:
                 raise PehraError(

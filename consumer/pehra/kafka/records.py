@@ -33,7 +33,7 @@ def records_of(cluster: Cluster, send: Send) -> Records:
     records = partial(Records, cluster.name(send.stream))
     match send.message:
         case Scores() as scores:
-            return records(ANY_PARTITION, scores.ids, list(render(scores)))
+            return records(ANY_PARTITION, scores.ids, list(render(scores, cluster.encode_score)))
         case Reputations(rows):  # one record each, so that compaction keeps only the latest
             keys = [REPUTATION_KEY + key.to_bytes(8, "little") for key in rows["key"].tolist()]
             rows_bytes = rows.view(f"V{rows.itemsize}").tolist()

@@ -22,6 +22,7 @@ from pehra.kafka.restore import Restorer
 from pehra.kafka.task import Key, Task
 from pehra.kafka.topic_ids import TopicIds
 from pehra.kafka.transactions import Aborted, InDoubt, Transactions
+from pehra.messages.formats.schema import RegistryDown
 
 _MAX_RECORDS = 10_000
 _PAUSE_S = 0.05
@@ -72,6 +73,8 @@ class Runner:
             except (KafkaException, InDoubt) as failure:
                 waiting(failure)
                 self._stop.wait(_PAUSE_S)
+            except RegistryDown:
+                self._stop.wait(self._service.pace.chores_ms / 1000)
             else:
                 return
         raise Cancelled
@@ -107,9 +110,13 @@ class Runner:
             if task.job.watches_end:
                 positions = watch.positions(*key, task.offset, now_ms)
             if records or positions or chores:
-                task.advance(records, now_ms, positions)
+                try:
+                    task.advance(records, now_ms, positions)
+                except RegistryDown:
+                    self._assignment.postpone(task)
         if chores:
             self._chores_ms = now_ms
+            self._assignment.resume()
             self._service.chores()
             self._report()
             self._check_topics()

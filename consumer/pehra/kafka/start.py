@@ -20,7 +20,7 @@ class Start(Struct, frozen=True, tag="start"):
     offsets: list[int]
 
 
-def skip_history(cluster: Cluster, service: str, source: Stream, from_ms: int) -> None:
+def skip_history(cluster: Cluster, service: str, source: str, from_ms: int) -> None:
     """Begin the user's topic at this time, unless it has been begun."""
     topic, key = cluster.name(source), checkpoint_key(cluster, source, "start")
     with cluster.reader(service) as reader:
@@ -32,7 +32,7 @@ def skip_history(cluster: Cluster, service: str, source: Stream, from_ms: int) -
     publish(cluster, [Send(Stream.CHECKPOINTS, Start(offsets), key=key)])
 
 
-def skipped(cluster: Cluster, source: Stream, partition: int, stored: Mapping[bytes, bytes]) -> int:
+def skipped(cluster: Cluster, source: str, partition: int, stored: Mapping[bytes, bytes]) -> int:
     """The offset before which `--from` left this partition unread."""
     start = stored.get(checkpoint_key(cluster, source, "start").encode())
     offsets: list[int] = wire.decode(start, Start).offsets if start else []

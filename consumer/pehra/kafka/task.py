@@ -22,7 +22,8 @@ class Job(NamedTuple):
     """How to run a stage on the partitions of its input."""
 
     name: str
-    source: Stream
+    source: str
+    """A stream, or another key of the cluster's topics."""
     decode: Callable[[Sequence[Message]], list[Any]]
     open: Callable[[int, int], Stage[Any]]
     """Makes the stage, given its partition and the committed offset."""
@@ -88,6 +89,7 @@ class Task:
     """What the outbox holds, for the monitor to count once it is committed."""
     landed: bool = False
     """Whether a commit that was in doubt has been found in Kafka, so that `committed` is due."""
+    _before: tuple[int, Landmark | None] = (0, None)
     _offered: bytes | None = None
     _stepped_to: int | None = None
 
@@ -99,9 +101,14 @@ class Task:
         """Move past these records. Leaves out any seen before, as a new leader can cause a refetch."""
         fresh = records[bisect_left(records, self.offset, key=lambda record: record.offset() or 0) :]
         if fresh:
+            self._before = self.offset, self.landmark
             self.landmark = Landmark.of(fresh[-1])
             self.offset = self.landmark.offset + 1
         return fresh
+
+    def put_back(self) -> None:
+        """Undo the last `take`, whose records the stage could not step over just now."""
+        self.offset, self.landmark = self._before
 
     def advance(self, records: Sequence[Message], now_ms: int, also: Sequence[Any] = ()) -> None:
         """Step the stage over the records that led up to `offset`."""
@@ -136,5 +143,5 @@ class Task:
         return self.landed or latest == self.stored
 
 
-def checkpoint_key(cluster: Cluster, source: Stream, partition: int | Literal["start"]) -> str:
+def checkpoint_key(cluster: Cluster, source: str, partition: int | Literal["start"]) -> str:
     return f"{cluster.name(source).removeprefix(cluster.settings.kafka.prefix)}/{partition}"

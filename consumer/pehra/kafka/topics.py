@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from pehra.errors import PehraError
 from pehra.settings import Settings
+from pehra.settings.input import LabelTopic
 from pehra.stages.fold import Stream
 from pehra.units import DAY_MS, HOUR_MS, MINUTE_MS
 
@@ -23,7 +24,20 @@ class Topic(NamedTuple):
     """What an existing topic must have: that very word, or at least that number."""
 
 
-def plan(settings: Settings) -> dict[Stream, Topic]:
+def label_topics(settings: Settings) -> dict[str, LabelTopic | None]:
+    """The key in `plan` of each topic of labels, and its layout unless that is the usual one."""
+    return {str(Stream.LABELS): None} | {
+        f"{Stream.LABELS}/{one.topic}": one for one in settings.input.label_topics
+    }
+
+
+def role(key: str) -> Stream:
+    return Stream(key.partition("/")[0])
+
+
+def plan(settings: Settings) -> dict[str, Topic]:
+    """By stream. There can be several topics of labels, and each further one has a key of its own."""
+
     def topic(stream: Stream, partitions: int, needs: Config, **more: str | int) -> Topic:
         config = {**needs, **{key.replace("_", "."): value for key, value in more.items()}}
         return Topic(_name(settings, stream), partitions, config, needs)
@@ -46,7 +60,7 @@ def plan(settings: Settings) -> dict[Stream, Topic]:
 
     wide = settings.kafka.partitions
     own: dict[str, str | int] = {"max.message.bytes": 1_000_012, "unclean.leader.election.enable": "false"}
-    topics = {
+    topics: dict[str, Topic] = {
         Stream.TRANSACTIONS: incoming(Stream.TRANSACTIONS, days=7),
         Stream.LABELS: incoming(Stream.LABELS, days=30),
         Stream.SCORES: topic(Stream.SCORES, wide, {}, retention_ms=7 * DAY_MS),
@@ -70,13 +84,16 @@ def plan(settings: Settings) -> dict[Stream, Topic]:
         Stream.OUTLOOKS: compacted(Stream.OUTLOOKS, delete_retention_ms=10 * MINUTE_MS),
     }
     topics |= {stream: compacted(stream) for stream in Stream if stream not in topics}
+    for key, further in label_topics(settings).items():
+        if further:
+            topics[key] = topics[Stream.LABELS]._replace(name=settings.kafka.prefix + further.topic)
     if settings.secret:
         del topics[Stream.SECRET]
     if not settings.kafka.shadow:
         del topics[Stream.LIVE_SCORES]
     if len({topic.name for topic in topics.values()}) < len(topics):
         raise PehraError(
-            "Two of the names under [topics] are the same, or one is that of a topic of Pehra's own."
+            "Two names in [topics] or input.label_topics are the same, or one is of Pehra's own topics."
         )
     return topics
 

@@ -1,6 +1,6 @@
 """The public `scores` messages."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
 
 import numpy as np
@@ -11,7 +11,7 @@ from pehra.messages.decision import RuleSet
 from pehra.messages.internal import ACTIONS
 
 _ACTIONS = np.array(ACTIONS, object)
-_encode = json.Encoder().encode
+encode_json = json.Encoder().encode
 
 
 class Reason(Struct, frozen=True):
@@ -36,7 +36,7 @@ class Scores(Struct, frozen=True):
     """The features before they were coded, a row for each feature."""
 
 
-class _Message(Struct, omit_defaults=True, gc=False):
+class ScoreMessage(Struct, omit_defaults=True, gc=False):
     id: str
     time: str
     score: float
@@ -49,11 +49,11 @@ class _Message(Struct, omit_defaults=True, gc=False):
     explored: bool = False
 
 
-def render(block: Scores) -> Iterator[bytes]:
-    """One JSON message for each payment."""
+def render(block: Scores, encode: Callable[[ScoreMessage], bytes] = encode_json) -> Iterator[bytes]:
+    """One message for each payment."""
     rows = block.rows
     messages = map(
-        _Message,
+        ScoreMessage,
         block.ids,
         np.datetime_as_string(rows["stated_ms"].astype("datetime64[ms]"), timezone="UTC").tolist(),
         block.scores.tolist(),
@@ -63,4 +63,4 @@ def render(block: Scores) -> Iterator[bytes]:
         block.rule_set.matched(rows) if block.rule_set else repeat(()),
         *(flag.tolist() for flag in (rows["late"], ~rows["warm"], rows["weight"] > 1)),
     )
-    return map(_encode, messages)
+    return map(encode, messages)

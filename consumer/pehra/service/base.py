@@ -11,7 +11,6 @@ from pehra.kafka.contract import Pace
 from pehra.kafka.reader import Reader
 from pehra.kafka.task import Job
 from pehra.messages import wire
-from pehra.messages.incoming import Parser
 from pehra.model.basis import Basis
 from pehra.monitor.monitor import Monitor
 from pehra.service import manifest
@@ -35,7 +34,7 @@ class Service(ABC):
         # Late, so that a start that fails fixes no setting for good.
         self._manifest = manifest.read(cluster) or manifest.found(cluster)
         self.settings = manifest.checked_settings(cluster, self._manifest)
-        self._parser, self._partitions = Parser(self.settings), self.settings.kafka.partitions
+        self._partitions = self.settings.kafka.partitions
 
     @property
     def shared_settings(self) -> dict[str, str]:

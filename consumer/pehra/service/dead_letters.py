@@ -1,7 +1,8 @@
 """Dead letters: why each could not be used, and sending again those that the settings can now read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, groupby
 from typing import NamedTuple
 
@@ -11,13 +12,16 @@ from msgspec import Struct
 from pehra.kafka.clients import REQUEST_TIMEOUT_S
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.records import ANY_PARTITION, Records, records_of
+from pehra.kafka.topics import label_topics
 from pehra.kafka.transactions import produce
 from pehra.messages import wire
-from pehra.messages.incoming import Parser
+from pehra.messages.incoming import Parser, Rejection
 from pehra.stages.fold import Send, Stream
 
 _PAGE_OFFSETS = 1024
 _MOST_REASONS = 1000
+
+_Parse = Callable[[list[bytes | None], list[int]], tuple[object, list[Rejection]]]
 
 
 class Retried(Struct, frozen=True, tag="retried"):
@@ -75,9 +79,9 @@ def retry(cluster: Cluster) -> tuple[int, int]:
     """
     producer = Producer(cluster.producer_config(f"{cluster.group('score')}.dead-letters"))
     producer.init_transactions(REQUEST_TIMEOUT_S)  # before the marks are read, since it ends an earlier run
-    parser, sent, left = Parser(cluster.settings), 0, 0
+    judges, sent, left = _judges(cluster), 0, 0
     for page in _pages(cluster):
-        if mended := [record for record in page.open if _readable(cluster, parser, record)]:
+        if mended := [record for record in page.open if _readable(judges, record)]:
             mark = Send(Stream.CHECKPOINTS, Retried.of(page.retried + mended), key=page.key)
             producer.begin_transaction()
             for records in (*map(_as_first_sent, mended), records_of(cluster, mark)):
@@ -102,11 +106,18 @@ def _pages(cluster: Cluster) -> Iterator[_Page]:
                 yield page
 
 
-def _readable(cluster: Cluster, parser: Parser, record: Message) -> bool:
-    topic = _fault(record).topic
-    if topic == cluster.name(Stream.TRANSACTIONS):
-        return not parser.payments([record.value()], [0])[1]
-    return topic == cluster.name(Stream.LABELS) and not parser.labels([record.value()])[1]
+def _judges(cluster: Cluster) -> dict[str, _Parse]:
+    """How the messages of each input topic are parsed."""
+    parser = partial(Parser, cluster.settings, cluster.find_schema)
+    judges: dict[str, _Parse] = {cluster.name(Stream.TRANSACTIONS): parser().payments}
+    return judges | {
+        cluster.name(key): parser(own).labels for key, own in label_topics(cluster.settings).items()
+    }
+
+
+def _readable(judges: dict[str, _Parse], record: Message) -> bool:
+    parse = judges.get(_fault(record).topic)
+    return parse is not None and not parse([record.value()], [0])[1]
 
 
 def _as_first_sent(record: Message) -> Records:

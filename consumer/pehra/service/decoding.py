@@ -10,13 +10,19 @@ from pehra.errors import FormatError
 from pehra.features.reputation import REPUTATION
 from pehra.kafka.records import REPUTATION_FORMAT, REPUTATION_KEY
 from pehra.messages import wire
+from pehra.messages.formats.debezium import DELETED
 from pehra.messages.internal import Blocking, Model, Reputations
 from pehra.stages.fold import Incoming
 from pehra.stages.serving_state import Update
 
 
 def incoming(records: Sequence[Message]) -> list[Incoming]:
-    return [Incoming([record.value() for record in records], [record.timestamp()[1] for record in records])]
+    values = [record.value() for record in records]
+    if not all(values):  # a tombstone with a key is a delete, as Debezium and compacted topics have them
+        values = [
+            DELETED if record.value() is None and record.key() else record.value() for record in records
+        ]
+    return [Incoming(values, [record.timestamp()[1] for record in records])]
 
 
 def internal(expected: Any, records: Sequence[Message]) -> list[Any]:

@@ -12,13 +12,16 @@ from pehra.kafka.cluster import Cluster
 from pehra.kafka.contract import Pace
 from pehra.kafka.reader import Reader
 from pehra.kafka.task import Job
+from pehra.kafka.topics import label_topics
 from pehra.messages import wire
+from pehra.messages.incoming import Parser
 from pehra.messages.internal import Examples, LabelProgress, Reputations
 from pehra.model.grades import Grades
 from pehra.model.learner import LearnerState
 from pehra.monitor.monitor import Monitor
 from pehra.service import decoding
 from pehra.service.base import Service
+from pehra.settings.input import LabelTopic
 from pehra.stages.commands import Inbox, Sent
 from pehra.stages.fold import Stage, Stream
 from pehra.stages.join import Entry, Join
@@ -40,13 +43,7 @@ class Learning(Service):
         self._inbox = Inbox()
         self._joins: WeakValueDictionary[int, Join] = WeakValueDictionary()
         self.jobs = [  # in the order of restoring: JOIN can take hours
-            Job(
-                "labels",
-                Stream.LABELS,
-                decoding.incoming,
-                self._route_labels,
-                watches_end=True,
-            ),
+            *(self._labels(key, layout) for key, layout in label_topics(self.settings).items()),
             Job(
                 "train",
                 Stream.EXAMPLES,
@@ -67,6 +64,11 @@ class Learning(Service):
         if self.settings.kafka.shadow:
             blocks = LiveBlocks(self._partitions)
             self.jobs.insert(1, Job("blocks", Stream.LIVE_SCORES, decoding.incoming, lambda *_: blocks))
+
+    @property
+    def shared_settings(self) -> dict[str, str]:
+        """Members with different topics of labels would each take the other's for gone."""
+        return super().shared_settings | {"input.label_topics": " ".join(sorted(label_topics(self.settings)))}
 
     def listen(self, batch: Sequence[Message]) -> None:
         for record in batch:
@@ -102,14 +104,27 @@ class Learning(Service):
                 if isinstance(update, Reputations):
                     yield update
 
-    def _route_labels(self, partition: int, offset: int) -> RouteLabels:
-        return RouteLabels(self._parser, self._partitions, partial(self._mark, partition))
+    def _labels(self, key: str, layout: LabelTopic | None) -> Job:
+        parser = Parser(self.settings, self.cluster.find_schema, layout)
 
-    def _mark(self, partition: int) -> LabelProgress:
+        def route(partition: int, offset: int) -> RouteLabels:
+            return RouteLabels(parser, self._partitions, partial(self._mark, key, partition))
+
+        return Job(key, key, decoding.incoming, route, watches_end=True)
+
+    def _mark(self, topic: str, partition: int) -> LabelProgress:
         states = [join.state for join in list(self._joins.values())] or [JoinCheckpoint()]
         latest = max(states, key=lambda state: state.time.settled_ms)
         return LabelProgress(
-            partition, 0, 0, False, 0, settled_ms=latest.time.settled_ms, in_backlog=latest.in_backlog
+            partition,
+            0,
+            0,
+            False,
+            0,
+            settled_ms=latest.time.settled_ms,
+            in_backlog=latest.in_backlog,
+            topic=topic,
+            topics=tuple(label_topics(self.settings)),
         )
 
     def _join(self, partition: int, offset: int) -> Join:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from pehra.kafka.cluster import Cluster
-from pehra.kafka.topics import INPUTS
+from pehra.kafka.topics import INPUTS, role
 from pehra.stages.fold import Stream
 
 _SERVICES = ("score", "learn")
@@ -23,7 +23,7 @@ def grants(cluster: Cluster) -> list[Grant]:
     topics = defaultdict(list)
     for stream, topic in cluster.topics.items():
         checked = ("DescribeConfigs",) if topic.needs else ()
-        writes = () if cluster.settings.kafka.shadow and stream in INPUTS else ("Write",)
+        writes = () if cluster.settings.kafka.shadow and role(stream) in INPUTS else ("Write",)
         topics[("Read", *writes, *checked), stream == Stream.SECRET].append(topic.name)
     groups = [cluster.group(service) for service in _SERVICES]
     return [

@@ -17,6 +17,7 @@ from pehra.kafka.task import Job
 from pehra.messages import wire
 from pehra.messages.events import Payments
 from pehra.messages.hashing import Hasher
+from pehra.messages.incoming import Parser
 from pehra.monitor.monitor import Monitor
 from pehra.service import decoding
 from pehra.service.base import Service
@@ -46,12 +47,13 @@ class Scoring(Service):
         }
         self._read_lists()
         self._read_rules()
+        parser = Parser(self.settings, cluster.find_schema)
         self.jobs = [
             Job(
                 "route",
                 Stream.TRANSACTIONS,
                 decoding.incoming,
-                lambda *_: RoutePayments(self._parser, self._partitions, hops(self.settings)),
+                lambda *_: RoutePayments(parser, self._partitions, hops(self.settings)),
             ),
             self._recalling("payee"),
             # It always runs, or a change of settings would strand the payments on their way to it.
@@ -78,6 +80,7 @@ class Scoring(Service):
 
     def catch_up(self, reader: Reader) -> None:
         """Scoring does not wait for the outlooks. Until they come, all are taken to be like its own."""
+        self.cluster.agree_score_schema()
         super().catch_up(reader)
         reader.follow(self.cluster.name(self.broadcast), reader.position, beside=[self._outlooks_topic])
 

@@ -22,6 +22,7 @@ from pehra.settings.labels import Labels
 from pehra.settings.learning import Learning
 from pehra.settings.metrics import Metrics
 from pehra.settings.rules import RuleList
+from pehra.settings.schema_registry import SchemaRegistry
 from pehra.settings.section import setting
 
 
@@ -30,7 +31,9 @@ class Settings(BaseSettings):
         frozen=True, extra="forbid", validate_default=True, env_prefix="PEHRA_", env_nested_delimiter="__"
     )
 
-    timezone: ZoneInfo = setting("Asia/Kolkata", "The zone of payers' habits, and of times that name none.")
+    timezone: ZoneInfo = setting(
+        "Asia/Kolkata", "The zone of payers' habits, and of days and hours in reports."
+    )
     secret: SecretStr | None = setting(
         None,
         "Keys the hashes of addresses and devices. By default a key is generated.",
@@ -40,6 +43,7 @@ class Settings(BaseSettings):
     state_dir: Path = setting(".pehra", "Holds each process's identity and the disk cache.")
     kafka: Kafka = Kafka()
     topics: Topics = Topics()
+    schema_registry: SchemaRegistry = SchemaRegistry()
     input: Input = Input()
     signals: Signals = Signals()
     aggregates: Aggregates = setting((), "Your own windowed counts and sums. docs/rules.md has examples.")

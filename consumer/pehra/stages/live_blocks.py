@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import DecodeError, Struct, json
 
 from pehra.arrays import shards
+from pehra.messages.avro_scores import as_json
 from pehra.messages.events import FAILED, LABEL, Labels
 from pehra.messages.hashing import hash_ids
 from pehra.stages.fold import BLOCK_ROWS, Incoming, Outcome, Send, Stage, Stream, Turn
@@ -39,7 +40,7 @@ class LiveBlocks(Stage[Incoming]):
 def _blocked(value: bytes | None) -> str | None:
     """The payment's id, if this is a score that blocked it."""
     try:
-        score = _DECODER.decode(value or b"")
+        score = _DECODER.decode(as_json(value or b""))
     except DecodeError:
         return None
     return score.id if score.action == "block" else None

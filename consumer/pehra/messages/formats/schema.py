@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from pehra.errors import PehraError
 from pehra.messages.batch import attempt
 from pehra.messages.formats.shape import UNDECODABLE, Shape
 from pehra.messages.vocabulary import Cause, Unreadable
@@ -26,7 +27,7 @@ Decode = Callable[[Sequence[bytes]], Decoded]
 """Takes messages of one schema, without their prefix."""
 
 
-class RegistryDown(Exception):
+class RegistryDown(PehraError):
     """The registry cannot say just now what a schema is. The same messages should be offered again."""
 
 
