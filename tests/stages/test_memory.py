@@ -8,7 +8,7 @@ from pehra.messages.events import PAYMENT, Payments
 from pehra.model.basis import Basis
 from pehra.settings import Settings
 from pehra.stages.fold import Stream, Turn
-from pehra.stages.memory import Memory, Replayed
+from pehra.stages.memory import Memory, Remembered, Replayed
 from pehra.stages.recall import Recall
 from pehra.stages.score import Saved, Score
 from pehra.stages.serving_state import ServingState
@@ -86,3 +86,50 @@ def test_a_run_of_future_dates_makes_nobody_idle(new_stage):
     stage.step([strays], Turn(0))
     assert stage.save(Turn(0, 1))
     assert len(stage.memory) == 1000
+
+
+class Saving:
+    """A PAYEE partition with its input log and its compacted topic."""
+
+    def __init__(self):
+        self.log, self.saved, self.stage = [], {}, None
+
+    def start(self, aggregates):
+        checkpoint, offset = self.stage and self.stage.checkpoint(), len(self.log)
+        self.stage = Recall(Memory(Settings(aggregates=aggregates), "payee", offset=offset))
+        for value in filter(None, self.saved.values()):
+            self.stage.load(wire.decode(value, Remembered))
+        if checkpoint and (start := self.stage.redo_from(checkpoint)) < offset:
+            self.stage.redo([wire.decode(each, Payments) for each in self.log[start:]], range(start, offset))
+
+    def step(self, block, now_ms):
+        self.log.append(wire.encode(block))
+        recalled = self.stage.recall(block).recalled
+        for send in self.stage.save(Turn(now_ms, len(self.log))):
+            self.saved[send.key] = send.message and wire.encode(send.message)
+        return {table.partition(".")[0]: values[-1] for table, values in recalled.items()}
+
+
+def test_aggregates_outlive_large_pages_a_start_with_wrong_settings_and_new_declarations():
+    rng, partition = np.random.default_rng(0), Saving()
+    payees = rng.integers(1, 2**63, 50).astype(np.uint64)
+    old, new = ({"name": name, "by": "payee", "op": "count", "window": "30d"} for name in ("old", "new"))
+
+    def step(count, now_ms):
+        """Returns the counts at a payment to the first payee."""
+        block = traffic(rng, payees, count, START_MS + len(partition.log) * DAY_MS)
+        block.rows["payee"] = payees[np.arange(count)[::-1] % 50]
+        return partition.step(block, now_ms)
+
+    partition.start([old])
+    assert step(120_000, MINUTE_MS)["old"] == 2400
+    assert max(map(len, partition.saved.values())) < 1_000_000
+    partition.start([])
+    step(50, 2 * MINUTE_MS)
+    partition.start([old, new])
+    assert step(50, 0).items() >= {"old": 2402, "new": 1}.items()
+    partition.start([new])
+    assert step(50, DAY_MS)["new"] == 2
+    assert any(value for key, value in partition.saved.items() if key.startswith("old"))
+    step(50, 3 * DAY_MS)
+    assert not any(value for key, value in partition.saved.items() if key.startswith("old"))

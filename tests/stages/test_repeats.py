@@ -46,7 +46,7 @@ def test_the_same_repeats_are_found_through_crashes_and_changes_of_generation(se
     serials = np.arange(count) - rng.integers(0, 50_000, count) * (rng.random(count) < 0.1)
     rows = np.zeros(count, PAYMENT)
     rows["id"][:, 0] = rng.integers(1, 2**63, count)[serials.clip(0)]
-    rows["payer"], rows["payee"] = 1, rng.choice(rng.integers(1, 2**63, 1500), count)
+    rows["payer"], rows["payee"] = 1, rng.choice(rng.integers(1, 2**63, 1500), count)[serials.clip(0)]
     log = [wire.encode(Payments(block, [""] * len(block), {})) for block in np.split(rows, 80)]
 
     def read(start, stop):

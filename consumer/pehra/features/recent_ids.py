@@ -35,11 +35,12 @@ class RecentIds:
         self._loaded: list[IdPage] = []
 
     def mark(self, payments: Array) -> None:
-        """Set `repeat` on each of these PAYMENT rows whose id has come before."""
+        """Set `repeat` on each of these PAYMENT rows that has come before: the same id, payer and payee."""
         while len(payments):  # a generation ends at the same id however the rows are batched
             room = GENERATION_IDS - self.count % GENERATION_IDS
             rows, payments = payments[:room], payments[room:]
-            ids = rows["id"][:, 0]
+            # Banks reuse references, and another payment that has the same id still needs its score.
+            ids = rows["id"][:, 0] ^ rows["payer"] ^ (rows["payee"] << np.uint64(1))
             unknown = (~rows["repeat"] & (self._older.find(ids) == ABSENT)).nonzero()[0]
             new = unknown[self._newer.put(ids[unknown], unknown) == ABSENT]
             rows["repeat"] = True

@@ -31,7 +31,7 @@ class InputsFile:
 
     def flush(self) -> None:
         values = np.hstack([np.empty((len(self._names), 0)), *self._values])
-        frame = pl.DataFrame(values, self._names, orient="col").fill_nan(None)
+        frame = pl.DataFrame(dict(zip(self._names, values, strict=True))).fill_nan(None)
         readable = frame.with_columns(
             *(
                 pl.col(name).cast(pl.UInt8).replace_strict(dict(enumerate(words, 1)), default=None)
