@@ -11,7 +11,7 @@ from tests.support.events import payment
 from tests.support.http import request
 
 
-def test_recall_drops_when_the_ring_moves_and_only_the_learning_model_recovers(tmp_path):
+def test_a_move_is_partly_caught_at_once_and_only_the_learning_model_recovers(tmp_path):
     with Deployment("unused:9092", "", tmp_path) as deployment:
         demo = deployment.start("demo", "--seconds=40", "--port=0", f"--report={tmp_path / 'report.html'}")
         demo.wait_for(lambda: demo.metric("regret") and demo.metric("rolling_error"), "error and regret")
@@ -25,9 +25,9 @@ def test_recall_drops_when_the_ring_moves_and_only_the_learning_model_recovers(t
         return [int(share) for share in re.search(rf"{stretch} +\d+ +(\d+)% +(\d+)%", output).groups()]
 
     assert min(recalls("Before the ring moves")) > 60
-    assert max(recalls("Move 1: the first day")) < 30
+    assert recalls("Move 1: the first day")[0] > 35
     pehra, frozen = recalls("Move 1: from the fourth day")
-    assert pehra > 70 > 40 > frozen
+    assert pehra > max(70, frozen + 10)
     assert "frozen model" in (tmp_path / "report.html").read_text()
 
 

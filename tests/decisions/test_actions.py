@@ -95,8 +95,8 @@ def test_a_late_score_says_so_and_does_not_block():
 def test_one_report_against_a_merchant_blocks_no_customer_but_a_run_of_them_does():
     pipeline = suspicious(blocking=BLOCKING, decisions={"threshold": 1})
     pipeline.frozen = True
-    pipeline.serving_state.weights[BIAS] = -5
-    pipeline.serving_state.weights[pipeline.basis.weights_of(["payee_streak"])] = 20
+    pipeline.serving_state.committee.weights[:, BIAS] = -5
+    pipeline.serving_state.committee.weights[:, pipeline.basis.weights_of(["payee_streak"])] = 20
     assert set(actions(pipeline, hours=1)) == {"allow"}
     pipeline.learn(labels([label("1/7")]), at_ms(2))
     assert set(actions(pipeline, hours=2)) == {"review"}
@@ -140,7 +140,7 @@ def test_all_shares_and_the_base_rate_add_up_to_the_logit(trained):
         for i in range(200)
     ]
     scores, [scored] = pipeline.score(payments(sent))
-    base, shares = pipeline.serving_state.explain(scored.codes)
+    base, shares = pipeline.serving_state.committee.explain(scored.codes)
     assert base + shares.sum(axis=1) == pytest.approx(
         [math.log(p / (1 - p)) for p in scores.scores], abs=1e-6
     )

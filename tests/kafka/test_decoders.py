@@ -76,14 +76,15 @@ def test_no_record_in_the_model_topic_gives_a_scorer_a_weight_that_is_not_finite
     for update in model_updates(records):
         if not isinstance(update, FormatError):
             served.update(update)
-    assert served.weights.shape == (BASIS.size,) and np.isfinite(served.weights).all()
+    weights = served.committee.weights
+    assert weights.shape == (3, BASIS.size) and np.isfinite(weights).all()
     assert np.isfinite(served.reputation.rows()["frauds"]).all()
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_a_model_with_a_weight_that_is_not_finite_is_refused(bad):
     model = TRAIN.learner.model(1, 0)
-    model.weights[3] = bad
+    model.weights[1, 3] = bad
     [refusal] = model_updates([record(b"model", wire.encode(model))])
     assert isinstance(refusal, FormatError)
 

@@ -53,7 +53,7 @@ def test_a_rollback_under_load_reaches_every_scorer_and_stands(deployment):
 
     models = published(deployment)
     abandoned, back, following = (models[adopted + step].weights for step in (-1, 0, 1))
-    assert np.array_equal(back, kept.learner.weights)
+    assert np.array_equal(back, kept.learner.weights.astype(np.float32))
     assert np.linalg.norm(following - back) < np.linalg.norm(following - abandoned)
 
     assert "is paused" in run(deployment, "model", "pause")
@@ -64,7 +64,7 @@ def test_a_rollback_under_load_reaches_every_scorer_and_stands(deployment):
     exported = deployment.folder / "live.pehra"
     run(deployment, "model", "export", exported)
     live, wanted = read_model(exported).snapshot, stored.snapshot(controls.cluster, adopted - 1)
-    assert np.array_equal(live.learner.weights, abandoned)
+    assert np.array_equal(live.learner.weights.astype(np.float32), abandoned)
     assert np.array_equal(live.learner.squares, wanted.learner.squares)
     assert sorted(map(bytes, live.reputations)) == sorted(map(bytes, wanted.reputations))
     listed = json.loads(run(deployment, "model", "list", "--json"))

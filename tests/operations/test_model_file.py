@@ -112,7 +112,7 @@ def test_a_lesson_gives_the_odds_against_a_typical_payment():
     state = untrained().learner
     known, new = BASIS.terms["start"][list(BASIS.layout).index("new_device/2") - 1] + np.arange(2)
     state.exposure[[0, known, new]] = 1000, 900, 100
-    state.weights[new] = 2
+    state.weights[:, new] = 2
     riskiest, safest = lessons(BASIS, state)
     assert riskiest == ("device is new to this payer", pytest.approx(np.exp(1.8)), 0.1)
     assert safest == ("device is known", pytest.approx(np.exp(-0.2)), 0.9)

@@ -46,10 +46,8 @@ def test_blocks_are_marked_but_history_is_learnt_as_it_happened():
 
 def test_the_kept_weights_and_features_give_the_scores_that_were_served(whole):
     starts = whole.periods.starts
-    margins = [
-        whole.basis.margins(w, whole.codes[[i]])[0] for w, i in zip(whole.weights, starts, strict=False)
-    ]
-    assert len(whole.weights) == len(starts) + 1 == 9
+    margins = [model.margins(whole.codes[[i]])[0] for model, i in zip(whole.committees, starts, strict=False)]
+    assert len(whole.committees) == len(starts) + 1 == 9
     np.testing.assert_allclose(1 / (1 + np.exp(-np.array(margins))), whole.scores[starts], rtol=1e-5)
 
 

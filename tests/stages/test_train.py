@@ -83,14 +83,14 @@ def test_saving_loading_and_going_on_equals_a_run_that_never_stopped(examples):
 
 
 def test_frozen_features_keep_their_weights_through_drift_and_forgetting(examples):
-    weights = trained([examples], freeze=["hour"], half_life="2d").learner.weights.value
-    assert not weights[BASIS.weights_of(["hour"])].any()
-    assert weights[BASIS.weights_of(["amount"])].any()
+    weights = trained([examples], freeze=["hour"], half_life="2d").learner.weights
+    assert not weights[:, BASIS.weights_of(["hour"])].any()
+    assert weights[:, BASIS.weights_of(["amount"])].any()
 
 
 @pytest.mark.parametrize("shrinking", [{"half_life": "1d"}, {"l2": 0.5}])
 def test_forgetting_and_l2_keep_weights_small(examples, shrinking):
-    plain, shrunk = (trained([examples], **rules).learner.weights.value[1:] for rules in ({}, shrinking))
+    plain, shrunk = (trained([examples], **rules).learner.weights[:, 1:] for rules in ({}, shrinking))
     assert np.linalg.norm(shrunk) < 0.8 * np.linalg.norm(plain)
 
 
@@ -99,7 +99,7 @@ def test_a_report_ahead_of_its_turn_moves_weights_only_after_drift(examples):
     early = ((rows["now"] == FRAUD) & ~rows["updates_weights"]).nonzero()[0]
     for place, moves in ((early[100], False), (early[-30], True)):
         before, report, _ = cut(examples, [place, place + 1])
-        weights = [trained(blocks).learner.weights.value for blocks in ([before], [before, report])]
+        weights = [trained(blocks).learner.weights for blocks in ([before], [before, report])]
         assert (weights[0] != weights[1]).any() == moves
 
 
@@ -194,5 +194,5 @@ class TestSignals:
         grown.load(state)
         back = trained([])
         back.load(grown.learner.state())
-        assert len(grown.learner.weights.value) > len(state.weights)
-        assert np.array_equal(back.learner.weights.value, state.weights)
+        assert grown.learner.weights.size > state.weights.size
+        assert np.array_equal(back.learner.weights, state.weights)

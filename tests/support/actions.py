@@ -14,7 +14,7 @@ BLOCKING = {"enabled": True, "max_share": 1}
 def suspicious(**settings):
     """A pipeline whose model gives every payment a score of 0.95."""
     pipeline = Pipeline(Settings(**settings))
-    pipeline.serving_state.warm, pipeline.serving_state.weights[BIAS] = True, 3
+    pipeline.serving_state.warm, pipeline.serving_state.committee.weights[:, BIAS] = True, 3
     return pipeline
 
 

@@ -86,5 +86,5 @@ class Blocker:
         lone = batch.values[self._serving.basis.names.index("payee_streak"), which] == 1
         without = batch.codes[which]
         without[:, self._reports] = MISSING
-        resting: list[bool] = (lone & (self._serving.margins(without) <= self._margin)).tolist()
+        resting: list[bool] = (lone & (self._serving.committee.margins(without) <= self._margin)).tolist()
         return resting

@@ -32,8 +32,8 @@ class Reasons:
     def of(self, values: Array, all_codes: Array, which: Array) -> dict[int, list[Reason]]:
         """The reasons for the payments at these positions, the largest share first."""
         codes, features = all_codes[which], self._serving.basis.features
-        _, shares = self._serving.explain(codes)
-        chosen = _choose(self._terms, self._topics, self._serving.exposure, codes, shares).tolist()
+        _, shares = self._serving.committee.explain(codes)
+        chosen = _choose(self._terms, self._topics, self._serving.committee.exposure, codes, shares).tolist()
         return {
             i: [
                 Reason(

@@ -1,6 +1,6 @@
 """What a decision is made from."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from pehra.compiled import Array
 from pehra.decisions.lists import Lists
@@ -8,6 +8,7 @@ from pehra.decisions.outlook import Outlooks
 from pehra.decisions.rules import Rules
 from pehra.messages.events import Payments
 from pehra.model.basis import Basis
+from pehra.model.committee import Committee
 
 
 class Batch(NamedTuple):
@@ -32,8 +33,4 @@ class Serving(Protocol):
     outlooks: Outlooks
     blocking: bool
     warm: bool
-    exposure: Array
-
-    def margins(self, codes: Array) -> Array: ...
-
-    def explain(self, codes: Array) -> tuple[Any, Array]: ...
+    committee: Committee

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pehra.compiled import Array
-from pehra.features.payer import MIN_SPREAD, SPANS_MS
+from pehra.features.payer import LONG_KNOWN_MINUTES, MIN_SPREAD, SPANS_MS
 from pehra.features.reputation import ROLES, STANDING
 from pehra.features.scales import Scale, any_size, category, linear, log
 from pehra.messages.events import CHANNELS, KINDS
@@ -28,8 +28,12 @@ class Seen(NamedTuple):
     """The local time of day, from 0 to 24."""
     payer: Array
     """The payer's profile, without this payment."""
+    minutes_known: Array
+    """For how long the payer has known the payee."""
     payee: Array
     """What the payee's partition knew: a PAYEE_VIEW."""
+    crowd: Array
+    """A CROWD_VIEW."""
     standings: Array
     signals: dict[str, Array]
     recalled: dict[str, Array]
@@ -47,18 +51,19 @@ class Feature(NamedTuple):
     compute: Compute
     knots: tuple[int, ...] = (24,)
     """Into how many pieces its effect is cut. Several numbers give a coarse curve and finer corrections."""
+    tactic_free: bool = False
+    """Whether it would look the same if a gang changed its ways. The blind member sees only these."""
 
 
 BUILT_IN: list[Feature] = []
-_LONG_KNOWN_MINUTES = 10_000
 
 
 def feature(
-    scale: Scale, say: str | Callable[[float], str], knots: tuple[int, ...] = (24,)
+    scale: Scale, say: str | Callable[[float], str], knots: tuple[int, ...] = (24,), tactic_free: bool = False
 ) -> Callable[[Compute], Compute]:
     def add(compute: Compute) -> Compute:
         words = say.format if isinstance(say, str) else say
-        BUILT_IN.append(Feature(compute.__name__, scale, words, compute, knots))
+        BUILT_IN.append(Feature(compute.__name__, scale, words, compute, knots, tactic_free))
         return compute
 
     return add
@@ -67,6 +72,12 @@ def feature(
 def _after(payments: int, seen: Seen, values: Array) -> Array:
     """Habits mean nothing until the payer has made a few payments."""
     return np.where(seen.payer["payments"] >= payments, values, np.nan)
+
+
+def _in_season(seen: Seen) -> Array:
+    """What the payment would be on an ordinary day. In a festival, everybody pays more than usual."""
+    rupees: Array = seen.rupees / seen.crowd["season"]
+    return rupees
 
 
 def _about(value: float) -> str:
@@ -106,13 +117,20 @@ def mcc(seen: Seen) -> Array:
 
 @feature(log(1 / 64, 64), lambda ratio: f"amount is {_about(ratio)} times this payer's usual", (24, 96))
 def amount_over_usual(seen: Seen) -> Array:
-    return _after(1, seen, (seen.rupees + 1) / (seen.payer["usual_rupees"] + 1))
+    return _after(1, seen, (_in_season(seen) + 1) / (seen.payer["usual_rupees"] + 1))
 
 
 @feature(linear(-6, 6), "amount is {:+.1f} standard deviations from this payer's usual")
 def amount_z(seen: Seen) -> Array:
     spread = np.sqrt(seen.payer["log_variance"] + MIN_SPREAD**2)
-    return _after(3, seen, (np.log1p(seen.rupees) - seen.payer["log_mean"]) / spread)
+    return _after(3, seen, (np.log1p(_in_season(seen)) - seen.payer["log_mean"]) / spread)
+
+
+@feature(linear(0, 4), "amount is {:.1f} standard deviations off this payer's usual", (5,), tactic_free=True)
+def amount_oddness(seen: Seen) -> Array:
+    """A probe is as odd as a large transfer, so this carries over from one to the other."""
+    oddness: Array = np.abs(amount_z(seen))
+    return oddness
 
 
 @feature(linear(0, 6), "hour is {:.1f} standard deviations from this payer's usual", knots=(12,))
@@ -124,14 +142,19 @@ def hour_z(seen: Seen) -> Array:
     return _after(3, seen, np.abs(angle) / spread)
 
 
-@feature(log(0.1, 1e5), lambda minutes: f"{_about(minutes)} minutes since this payer's last payment", (12,))
+@feature(
+    log(0.1, 1e5),
+    lambda minutes: f"{_about(minutes)} minutes since this payer's last payment",
+    (12,),
+    tactic_free=True,
+)
 def minutes_since_last(seen: Seen) -> Array:
     return _after(1, seen, np.abs(seen.payment["time_ms"] - seen.payer["last_ms"]) / MINUTE_MS)
 
 
 @feature(log(0.25, 256), lambda n: f"{_about(n)} usual payments' worth spent in the last day", knots=(12,))
 def day_spend(seen: Seen) -> Array:
-    return _after(1, seen, seen.payer["day_rupees"] / (seen.payer["usual_rupees"] + 1))
+    return _after(1, seen, seen.payer["day_rupees"] / seen.crowd["season"] / (seen.payer["usual_rupees"] + 1))
 
 
 @feature(log(0.1, 10), lambda n: f"about {_about(n)} unusually large payments in the last week", knots=(8,))
@@ -140,18 +163,15 @@ def week_outliers(seen: Seen) -> Array:
 
 
 def _acquaintance(minutes: float) -> str:
-    if minutes >= _LONG_KNOWN_MINUTES:
+    if minutes >= LONG_KNOWN_MINUTES:
         return "payee is known to this payer"
     return f"payee was new to this payer {_about(minutes)} minutes ago" if minutes > 1 else "payee is new"
 
 
-@feature(log(1, _LONG_KNOWN_MINUTES), _acquaintance, knots=(8,))
+@feature(log(1, LONG_KNOWN_MINUTES), _acquaintance, knots=(8,), tactic_free=True)
 def new_payee(seen: Seen) -> Array:
     """Minutes since it was new. A victim's second payment is no safer than the first."""
-    payer, payee = seen.payer, seen.payment["payee"].astype(np.uint32)
-    minutes = (seen.payment["time_ms"] - payer["payee_since_ms"]) / MINUTE_MS
-    minutes[payer["newest_payee"] != payee] = _LONG_KNOWN_MINUTES
-    return np.where((payer["payees"] == payee[:, None]).any(axis=1), minutes, 0)
+    return seen.minutes_known
 
 
 @feature(linear(0, 1), lambda new: "device is new to this payer" if new else "device is known", knots=(2,))
@@ -175,6 +195,7 @@ def _velocity(span: int, name: str, words: str) -> Feature:
         lambda n: f"about {_about(n)} payments by this payer in the last {words}",
         lambda seen: seen.payer["counts"][:, span] + 1,
         knots=(10,),
+        tactic_free=True,
     )
 
 
@@ -182,43 +203,78 @@ _SPAN_NAMES = {"10m": "10 minutes", "1h": "hour", "1d": "day", "7d": "week", "30
 BUILT_IN += [_velocity(span, *names) for span, names in enumerate(_SPAN_NAMES.items())]
 
 
+def _first_seen(role: str) -> Callable[[float], str]:
+    def say(days: float) -> str:
+        return f"{role} first seen " + (
+            f"{_about(days * 24)} hours ago" if days < 1 else f"{_about(days)} days ago"
+        )
+
+    return say
+
+
+@feature(log(0.001, 365), _first_seen("payer"), knots=(12,), tactic_free=True)
+def payer_age_days(seen: Seen) -> Array:
+    first_ms = seen.payer["first_ms"]
+    return np.where(first_ms, (seen.payment["time_ms"] - first_ms).clip(0) / DAY_MS, np.nan)
+
+
 # Who else has been paying the payee
 
 
-@feature(log(1, 1e4), lambda n: f"payment number {_about(n)} to this payee", knots=(12,))
+@feature(log(1, 1e4), lambda n: f"payment number {_about(n)} to this payee", knots=(12,), tactic_free=True)
 def payee_payments(seen: Seen) -> Array:
     number: Array = seen.payee["earlier_payments"] + 1
     return number
 
 
-def _first_seen(days: float) -> str:
-    if days < 1:
-        return f"payee first seen {_about(days * 24)} hours ago"
-    return f"payee first seen {_about(days)} days ago"
-
-
-@feature(log(0.01, 180), _first_seen, knots=(12,))
+@feature(log(0.001, 365), _first_seen("payee"), knots=(16,), tactic_free=True)
 def payee_age_days(seen: Seen) -> Array:
     return seen.payee["age_days"]
 
 
-@feature(log(0.1, 1e5), lambda minutes: f"{_about(minutes)} minutes since this payee was last paid", (12,))
+@feature(
+    log(0.1, 1e5),
+    lambda minutes: f"{_about(minutes)} minutes since this payee was last paid",
+    (12,),
+    tactic_free=True,
+)
 def payee_minutes_since_last(seen: Seen) -> Array:
     return seen.payee["minutes_since_last"]
 
 
-@feature(log(1, 1e6), "this payee is usually paid ₹{:,.0f}", knots=(12,))
+@feature(log(1, 1e6), "this payee is usually paid ₹{:,.0f}")
 def payee_usual_amount(seen: Seen) -> Array:
     return seen.payee["usual_rupees"]
 
 
 @feature(log(1 / 64, 64), lambda ratio: f"amount is {_about(ratio)} times this payee's usual")
 def amount_over_payee_usual(seen: Seen) -> Array:
-    ratio: Array = (seen.rupees + 1) / (seen.payee["usual_rupees"] + 1)
+    ratio: Array = (_in_season(seen) + 1) / (seen.payee["usual_rupees"] + 1)
     return ratio
 
 
-@feature(linear(0, 1), "{:.0%} of this payee's payments in the last day came from first-time payers", (8,))
+@feature(linear(-6, 6), "amount is {:+.1f} standard deviations from this payee's usual", knots=(16,))
+def amount_payee_z(seen: Seen) -> Array:
+    z = np.log(amount_over_payee_usual(seen)) / seen.payee["log_spread"]
+    return np.where(seen.payee["earlier_payments"] >= 3, z, np.nan)
+
+
+@feature(
+    linear(0, 1),
+    "{:.0%} of this payee's payments follow the same payer's within an hour",
+    (8,),
+    tactic_free=True,
+)
+def payee_follow_up_share(seen: Seen) -> Array:
+    return np.where(seen.payee["earlier_payments"] > 0, seen.payee["follow_up_share"], np.nan)
+
+
+@feature(
+    linear(0, 1),
+    "{:.0%} of this payee's payments in the last day came from first-time payers",
+    (8,),
+    tactic_free=True,
+)
 def payee_newcomer_share(seen: Seen) -> Array:
     share: Array = seen.payee["newcomers_1d"] / seen.payee["payments_1d"].clip(1)
     return share
@@ -231,11 +287,35 @@ def _fan_in(counted: str, span: str, words: str) -> Feature:
         lambda n: f"about {_about(n)} {words} this payee in the last {_SPAN_NAMES[span]}",
         lambda seen: seen.payee[f"{counted}_{span}"],
         knots=(12,),
+        tactic_free=True,
     )
 
 
-BUILT_IN += [_fan_in("payments", span, "payments to") for span in ("1h", "1d", "7d")]
+BUILT_IN += [_fan_in("payments", span, "payments to") for span in ("1h", "1d")]
 BUILT_IN += [_fan_in("newcomers", span, "first-time payers of") for span in ("1h", "1d")]
+
+
+# The payment against everybody else's
+
+
+@feature(
+    log(1e-5, 0.3),
+    lambda share: f"1 in {_about(1 / share)} payments is of this size and sort",
+    (5,),
+    tactic_free=True,
+)
+def rarity(seen: Seen) -> Array:
+    return seen.crowd["share"]
+
+
+@feature(
+    log(0.5, 8),
+    lambda n: f"payments of this size and sort are at {_about(n)} times their usual share",
+    (5,),
+    tactic_free=True,
+)
+def surge(seen: Seen) -> Array:
+    return seen.crowd["surge"]
 
 
 # Reputation: each of these for the payer, the payee and the device
@@ -271,10 +351,28 @@ for _role in ROLES:
         ),
     ]
 
-PAYEE_REPUTATION = frozenset(f"payee_{field}" for field in STANDING.names or ())
+
+@feature(
+    log(0.001, 4), lambda n: f"payee has {_about(n)} recent fraud reports for each payment of a week", (12,)
+)
+def payee_fraud_rate(seen: Seen) -> Array:
+    """Unlike `payee_fraud_share`, it tells a large shop from a mule at the first report."""
+    rate: Array = seen.standings[ROLES.index("payee")]["frauds"] / seen.payee["payments_7d"].clip(1)
+    return rate
+
+
+@feature(
+    log(0.0005, 1), lambda share: f"{_about(100 * share)}% of all this payer's payments were reported", (12,)
+)
+def payer_fraud_rate(seen: Seen) -> Array:
+    rate: Array = seen.standings[ROLES.index("payer")]["reports"] / (seen.payer["payments"] + 1)
+    return rate
+
+
+PAYEE_REPUTATION = frozenset(f"payee_{field}" for field in (*(STANDING.names or ()), "fraud_rate"))
 """The features that a report on a payee moves."""
 
-GRIDS: list[dict[str, int]] = [
+_GRIDS: list[dict[str, int]] = [
     # A tactic is a conjunction: this much, at this hour, to a stranger, in this way. Curves alone would
     # blend two tactics into a third that nobody uses. The grids' edges differ, which smooths their sum.
     {"amount": 8, "new_payee": 8},
@@ -285,11 +383,16 @@ GRIDS: list[dict[str, int]] = [
     {"channel": 4, "kind": 2, "new_payee": 2, "hour": 12},
     {"channel": 4, "kind": 2, "new_payee": 2, "amount": 9, "hour": 5},
     {"channel": 4, "kind": 2, "new_payee": 2, "amount_over_usual": 6, "hour": 7},
+    # Who is paying whom?
+    {"payee_age_days": 8, "new_payee": 8},
+    {"payee_age_days": 6, "payer_age_days": 6},
+    {"payee_usual_amount": 12, "amount_over_payee_usual": 12},
     # Is the payer being robbed?
     {"week_outliers": 4, "amount_over_usual": 24},
     {"payer_quiet_days": 8, "amount_over_usual": 24},
     {"payer_streak_over_usual": 6, "amount_over_usual": 12},
     # Is the payee bad, and still so?
+    {"payee_fraud_rate": 8, "amount_over_payee_usual": 12},
     {"payee_streak": 4, "payee_streak_over_usual": 6},
     {"payee_streak": 4, "payee_goods_since": 17},
     {"payee_streak_days": 23, "payee_goods_since": 17},
@@ -299,6 +402,11 @@ GRIDS: list[dict[str, int]] = [
 
 
 # The user's own signals and aggregates
+
+
+def grids_for(signals: Signals) -> list[dict[str, int]]:
+    """What is a large amount depends on the category, so each of the user's is crossed with it."""
+    return _GRIDS + [{f"signal.{name}": 127, "amount": 16} for name in signals.categorical]
 
 
 def _declared(aggregate: Aggregate) -> Feature:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pehra.compiled import Array, Record, kernel
-from pehra.features.payer import IDLE_MS
+from pehra.features.payer import IDLE_MS, MIN_SPREAD
 from pehra.features.tracker import TRACKED, Tracker
 from pehra.messages.events import Payments
 from pehra.messages.stream_time import not_ahead
@@ -27,6 +27,9 @@ PAYEE = np.dtype(
         ("newcomers_1h", "<f8"),
         ("newcomers_1d", "<f8"),
         ("log_mean", "<f8"),
+        ("log_variance", "<f4"),
+        ("follow_up_share", "<f4"),  # of payments that followed the same payer's within the hour
+        ("last_payer", "<u4"),
     ]
 )
 
@@ -36,6 +39,8 @@ PAYEE_VIEW = np.dtype(
         ("age_days", "<f4"),
         ("minutes_since_last", "<f4"),  # NaN for a first payment
         ("usual_rupees", "<f4"),  # NaN for a first payment
+        ("log_spread", "<f4"),
+        ("follow_up_share", "<f4"),
         ("payments_1h", "<f4"),  # the counts include this payment
         ("payments_1d", "<f4"),
         ("payments_7d", "<f4"),
@@ -74,13 +79,14 @@ def _view_past(payee: Record, payment: Record, view: Record) -> None:
     view.age_days = max(payment.time_ms - payee.first_ms, 0) / DAY_MS
     view.minutes_since_last = abs(payment.time_ms - payee.last_ms) / MINUTE_MS if payee.payments else np.nan
     view.usual_rupees = math.expm1(payee.log_mean) if payee.payments else np.nan
+    view.log_spread = math.sqrt(payee.log_variance + MIN_SPREAD**2)
 
 
 @kernel
 def _view_counts(payee: Record, view: Record) -> None:
     view.payments_1h, view.newcomers_1h = payee.payments_1h, payee.newcomers_1h
     view.payments_1d, view.newcomers_1d = payee.payments_1d, payee.newcomers_1d
-    view.payments_7d = payee.payments_7d
+    view.payments_7d, view.follow_up_share = payee.payments_7d, payee.follow_up_share
 
 
 @kernel
@@ -95,7 +101,12 @@ def _add(payee: Record, payment: Record) -> None:
 
     payee.first_ms, payee.last_ms = min(payee.first_ms, payment.time_ms), max(last_ms, payment.time_ms)
     payee.payments += 1
-    payee.log_mean += (math.log1p(payment.amount_paise / 100) - payee.log_mean) / min(payee.payments, _MEMORY)
+    share, gap = 1 / min(payee.payments, _MEMORY), math.log1p(payment.amount_paise / 100) - payee.log_mean
+    payee.log_mean += share * gap
+    payee.log_variance = (1 - share) * (payee.log_variance + share * gap * gap)
+    follow_up = payee.last_payer == np.uint32(payment.payer) and abs(elapsed_ms) < HOUR_MS
+    payee.follow_up_share += share * (follow_up - payee.follow_up_share)
+    payee.last_payer = np.uint32(payment.payer)
 
 
 @kernel

@@ -18,6 +18,8 @@ IDLE_MS = 180 * DAY_MS
 SPANS_MS = (10 * MINUTE_MS, HOUR_MS, DAY_MS, 7 * DAY_MS, 30 * DAY_MS)
 """The time constants of the decayed counts."""
 
+LONG_KNOWN_MINUTES = 10_000
+
 _MEMORY = 50  # habits are averages over about this many payments
 _CAP_SPREADS = 2.5
 _OUTLIER_RATIO = 3
@@ -26,6 +28,7 @@ MIN_SPREAD = 0.15  # of the log amount: a payer who always pays ₹99 is not ala
 PROFILE = np.dtype(
     [
         *TRACKED,
+        ("first_ms", "<i8"),  # 0 for a payer from before this was kept
         ("device_since_ms", "<i8"),  # when the payer last turned to a device that was new
         ("payee_since_ms", "<i8"),  # when the payer first paid newest_payee
         ("ids", "<u8", 16),  # newest first, like payees and devices
@@ -57,6 +60,20 @@ class Payers(Tracker):
 
 
 @kernel
+def minutes_known(profiles: Array, payments: Array) -> Array:
+    """For how long each payer has known the payee. Only the newest payee's time is kept."""
+    minutes = np.zeros(len(payments))
+    for i in range(len(payments)):
+        profile, payee, known = profiles[i], np.uint32(payments[i].payee), False
+        for k in range(len(profile.payees)):
+            known |= profile.payees[k] == payee
+        if known:
+            since_ms = payments[i].time_ms - profile.payee_since_ms
+            minutes[i] = since_ms / MINUTE_MS if payee == profile.newest_payee else LONG_KNOWN_MINUTES
+    return minutes
+
+
+@kernel
 def _observe(profiles: Array, slots: Array, payments: Array, hours: Array) -> Array:
     """Returns each profile as its payment found it. Marks a repeat of one of the payer's last 16."""
     before = np.empty(len(payments), profiles.dtype)
@@ -65,6 +82,7 @@ def _observe(profiles: Array, slots: Array, payments: Array, hours: Array) -> Ar
         payment.repeat |= _remember(profile.ids, payment.id[0])
         if not payment.repeat:
             last_ms = profile.last_ms = not_ahead(profile.last_ms, payment)
+            profile.first_ms = profile.first_ms if profile.payments else payment.time_ms
             _age(profile, payment.time_ms)
             before[i] = profile
             before[i].last_ms = last_ms

@@ -30,7 +30,7 @@ REPUTATION = np.dtype(
         ("as_of_s", "<u4"),  # the time to which the next two are decayed
         ("frauds", "<f4"),
         ("goods", "<f4"),
-        ("goods_from_s", "<u4"),  # no earlier good payment was counted
+        ("goods_from_s", "<u4"),  # no earlier good payment was counted at its first turn
         ("delay_s", "<u4"),  # how long the latest report took to come
         ("spilt_s", "<u4"),  # where the last run began, among the frauds that no longer fit in fraud_s
         ("fraud_s", "<u4", 12),  # payment times, latest first, then zeros
@@ -128,20 +128,27 @@ def _tell(rows: Array, slots: Array, examples: Array) -> Array:
             example.was == FRAUD or (example.now == FRAUD and not example.updates_reputation)
         ):
             report_was_skipped[k] = slots[k] == ABSENT or not _has_heard(rows[slots[k]], time_s)
-        if slots[k] == ABSENT or not example.updates_reputation or report_was_skipped[k % len(examples)]:
+        if slots[k] == ABSENT or report_was_skipped[k % len(examples)]:
             continue
         row = rows[slots[k]]
+        if not example.updates_reputation:
+            # A slow report finds the payments since its fraud already passed. Their second turn brings them.
+            if (
+                row.reports
+                and example.now == GOOD
+                and not example.updates_weights
+                and time_s < row.goods_from_s
+            ):
+                _add_good(row, time_s)
+            continue
         if example.now == FRAUD:
             _add_fraud(row, time_s, example.payment.surprise)
             row.delay_s = max(example.label_ms // SECOND_MS - time_s, 0)
-        if row.reports and example.was == GOOD and time_s >= row.goods_from_s:
-            row.goods = max(row.goods - _worth(row, time_s), 0)
-            _take_out(row.good_s, time_s)
+        if row.reports and example.was == GOOD:
+            _remove_good(row, time_s)
         if row.reports and example.now == GOOD:
-            worth = _worth(row, time_s)
-            row.goods += worth
+            _add_good(row, time_s)
             row.goods_from_s = min(row.goods_from_s, time_s)
-            _put_in(row.good_s, time_s)
         if row.reports and example.was == FRAUD:
             _remove_fraud(row, time_s)
     return report_was_skipped
@@ -179,6 +186,20 @@ def _remove_fraud(row: Record, time_s: int) -> None:
     row.spilt_s *= row.spilt_s != time_s
     for k in range(_take_out(row.fraud_s, time_s), len(row.fraud_s) - 1):
         row.fraud_surprise[k] = row.fraud_surprise[k + 1]
+
+
+@kernel
+def _add_good(row: Record, time_s: int) -> None:
+    worth = _worth(row, time_s)
+    row.goods += worth
+    _put_in(row.good_s, time_s)
+
+
+@kernel
+def _remove_good(row: Record, time_s: int) -> None:
+    if _take_out(row.good_s, time_s) < len(row.good_s) or time_s >= row.goods_from_s:
+        worth = _worth(row, time_s)
+        row.goods = max(row.goods - worth, 0)
 
 
 @kernel

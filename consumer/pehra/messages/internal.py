@@ -1,7 +1,10 @@
 """What the stages say to each other. `wire` stores these, so a change here is a change of format."""
 
+import math
+from typing import Annotated
+
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from pehra.compiled import Array
 from pehra.messages.decision import DECISION_FIELDS, RuleSet
@@ -19,6 +22,7 @@ SCORED = np.dtype(
         *TIMES,
         ("amount_paise", "<i8"),
         ("margin", "<f4"),  # the logit of the score that was served
+        ("opinions", "i1", 3),  # each member's own margin, as `pack_opinions` packs it
         ("weight", "<f4"),  # how many payments it stands for: above 1 if it was let through to learn from
         ("surprise", "i1"),  # its amount over the payer's usual, in eighths of a doubling
         ("action", "u1"),
@@ -36,6 +40,7 @@ EXAMPLE = np.dtype(
         ("now", "u1"),  # ...to this: UNKNOWN, GOOD or FRAUD
         ("updates_reputation", "?"),  # the change is news to reputations
         ("updates_weights", "?"),  # the change is news to the weights and the grades
+        ("updates_patient", "?"),  # the change is news to the patient member, which waits longer
         ("sampled", "<f4"),  # 1 / its chance of being sampled; 0 if its features were left behind
     ]
 )
@@ -64,8 +69,8 @@ class CarriedOver(Scored, frozen=True, tag="waiting"):
     """Payments that a replay had cached when it ended, with what it knew of their labels."""
 
     known: Array
-    had_turn: bool = False
-    """Whether the replay has learnt them, so that only a later label can teach more."""
+    turns: int = 0
+    """How many of their two turns to be learnt they had in the replay."""
 
 
 class LabelProgress(Struct, frozen=True, tag="progress"):
@@ -103,6 +108,9 @@ class LearnerProgress(Struct, frozen=True, tag="learner progress"):
     reached_ms: int
 
 
+Vote = Annotated[float, Meta(ge=0)]
+
+
 class Model(Struct, frozen=True, tag="model"):
     """All that a scorer needs, but for reputations."""
 
@@ -112,20 +120,22 @@ class Model(Struct, frozen=True, tag="model"):
     layout: dict[str, int]
     """The name of each run of weights, and its length."""
     weights: Array
+    """A row for each member of the committee."""
     exposure: Array
     """The mean input to each weight, over recent payments."""
+    votes: tuple[Vote, Vote, Vote] = (1.0, 0.0, 0.0)
 
     def __post_init__(self) -> None:
-        check_weights(self.layout, self.weights, self.exposure)
+        check_weights(self.layout, self.exposure, self.weights)
+        if not math.isclose(sum(self.votes), 1):
+            raise ValueError("a model's votes must add up to 1")
 
 
-def check_weights(layout: dict[str, int], *arrays: Array) -> None:
-    for values in arrays:
-        if (
-            values.dtype.kind != "f"
-            or values.shape != (sum(layout.values()),)
-            or not np.isfinite(values).all()
-        ):
+def check_weights(layout: dict[str, int], exposure: Array, *members: Array) -> None:
+    size = sum(layout.values())
+    for values in (exposure, *members):
+        shapes = [(size,)] if values is exposure else [(3, size), (size,)]  # format 1 had a single model
+        if values.dtype.kind != "f" or values.shape not in shapes or not np.isfinite(values).all():
             raise ValueError("a model needs one finite number for each weight in its layout")
 
 

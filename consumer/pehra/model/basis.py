@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pehra.compiled import Array, Record, kernel
+from pehra.compiled import Array, Record, inlined, kernel
 from pehra.features import scales
-from pehra.features.catalogue import GRIDS, Seen, features_for
+from pehra.features.catalogue import Seen, features_for, grids_for
 from pehra.features.scales import HIGHEST, LOWEST, MISSING
 from pehra.model.sgd import margin_of
 from pehra.settings.aggregates import Aggregate
@@ -42,7 +42,8 @@ class Basis:
         self.features = features_for(signals, aggregates)
         self.names = tuple(feature.name for feature in self.features)
         self._scales = np.array([tuple(feature.scale) for feature in self.features], scales.SCALE)
-        cuts = [{feature.name: knots} for feature in self.features for knots in feature.knots] + GRIDS
+        cuts = [{feature.name: knots} for feature in self.features for knots in feature.knots]
+        cuts += grids_for(signals)
         self.layout = {"bias": 1}
         """The name of each run of weights, and its length."""
         self.terms = np.zeros(len(cuts), TERM)
@@ -109,7 +110,7 @@ def scratch(terms: Array) -> tuple[Array, Array]:
     return np.empty(1 + 2 * len(terms), np.uint32), np.empty(1 + 2 * len(terms))
 
 
-@kernel
+@inlined
 def expand(terms: Array, codes: Array, index: Array, value: Array) -> int:
     """Write one payment's non-zero inputs into `index` and `value`. Returns how many there are."""
     index[0], value[0] = BIAS, 1.0
@@ -130,7 +131,7 @@ def expand(terms: Array, codes: Array, index: Array, value: Array) -> int:
     return count
 
 
-@kernel
+@inlined
 def _cell(term: Record, codes: Array) -> int:
     """The payment's cell in a grid, or -1 if it lacks one of the features."""
     cell = 0

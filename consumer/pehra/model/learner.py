@@ -1,7 +1,10 @@
-"""The weights, how examples move them, and what happens when fraud changes."""
+"""How examples move the committee's weights, and what happens when fraud changes."""
+
+from copy import deepcopy
+from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct, field, structs
+from msgspec import Struct, field
 
 from pehra.compiled import Array, Record, kernel
 from pehra.errors import PehraError
@@ -10,14 +13,27 @@ from pehra.messages.internal import ALLOW, Model, check_weights
 from pehra.messages.stream_time import StreamTime
 from pehra.model.adwin import ADWIN
 from pehra.model.basis import BIAS, Basis, expand, scratch
+from pehra.model.committee import (
+    BLIND,
+    FAST,
+    FIRST_BIAS,
+    PATIENT,
+    adopt_members,
+    first_weights,
+    unpack_opinions,
+)
 from pehra.model.sgd import STEP_RULES, Rule, Weights, descend, forget, margin_of, sigmoid
+from pehra.model.votes import Hedge, judge
 from pehra.settings.learning import Learning
 from pehra.units import HOUR_MS
 
 WARM_AFTER = 20
 """Scores mean little until this many frauds, and as many good payments, have been learnt."""
 
-_FIRST_BIAS = -5.0
+_RATES = (0.85, 0.85, 0.5)
+_STEP_HALF_LIVES = (1, 6, 1)
+"""Each member's, as multiples of the settings."""
+
 _DAMPING = 0.3
 """Without it, a rarely used weight takes a full step for a gradient of nearly nothing."""
 
@@ -38,6 +54,7 @@ class Tally(Struct):
     drifts: int = 0
     drift_ms: int = 0
     missed: ADWIN = field(default_factory=lambda: ADWIN(rises_only=True))
+    hedge: Hedge = field(default_factory=Hedge)
 
 
 class LearnerState(Struct, frozen=True, tag="learner"):
@@ -45,20 +62,23 @@ class LearnerState(Struct, frozen=True, tag="learner"):
 
     layout: dict[str, int]
     weights: Array
+    """A row for each member, like `squares`."""
     squares: Array
     exposure: Array
     tally: Tally
 
     def __post_init__(self) -> None:
-        check_weights(self.layout, self.weights, self.squares, self.exposure)
+        check_weights(self.layout, self.exposure, self.weights, self.squares)
         if (self.squares < 0).any():
             raise ValueError("a sum of squares is negative")
 
 
-def first_weights(basis: Basis) -> Weights:
-    weights = Weights.zeros(basis.size)
-    weights.value[BIAS], weights.penalised[BIAS] = _FIRST_BIAS, 0
-    return weights
+class _Member(NamedTuple):
+    weights: Weights
+    rule: Rule
+    hurried_rule: Rule
+    hourly_keep_weights: float
+    hourly_keep_squares: float
 
 
 class Learner:
@@ -68,10 +88,24 @@ class Learner:
                 f"learning.freeze names {unknown[0]!r}. The features are {', '.join(basis.names)}."
             )
         self.weights = first_weights(basis)
-        self.weights.free[basis.weights_of(rules.freeze)] = 0
         self.tally = Tally()
-        self._exposure = np.zeros(basis.size)
+        self._squares, self._exposure = np.zeros_like(self.weights), np.zeros(basis.size)
         self._rules, self._basis = rules, basis
+        self._members = tuple(map(self._member, (FAST, PATIENT, BLIND)))
+
+    def _member(self, member: int) -> _Member:
+        rules, basis = self._rules, self._basis
+        unseen = [feature.name for feature in basis.features if member == BLIND and not feature.tactic_free]
+        free, penalised = ~basis.weights_of([*rules.freeze, *unseen]), np.arange(basis.size) != BIAS
+        rule = Rule(STEP_RULES[rules.steps], rules.rate * _RATES[member], 0.0, rules.l2, _DAMPING)
+        raised = rules.on_drift == "raise_rate" and member == FAST
+        return _Member(
+            Weights(self.weights[member], self._squares[member], 1.0 * free, 1.0 * penalised),
+            rule,
+            rule._replace(rate=rule.rate * _RAISED_BY) if raised else rule,
+            0.5 ** (HOUR_MS / rules.half_life_ms) if rules.half_life_ms else 1.0,
+            0.5 ** (HOUR_MS / rules.step_half_life_ms / _STEP_HALF_LIVES[member]),
+        )
 
     @property
     def warm(self) -> bool:
@@ -91,55 +125,57 @@ class Learner:
                 start, first_code = stop, first_code + len(sampled)
 
     def model(self, version: int, now_ms: int) -> Model:
+        """In 32 bits, since it is published several times a second."""
         exposure = (self._exposure / max(self._exposure[BIAS], 1)).astype(np.float32)
-        return Model(version, now_ms, self.warm, self._basis.layout, self.weights.value.copy(), exposure)
+        weights, votes = self.weights.astype(np.float32), tuple(self.tally.hedge.votes().tolist())
+        return Model(version, now_ms, self.warm, self._basis.layout, weights, exposure, votes)
 
     def state(self) -> LearnerState:
-        weights, squares = self.weights.value.copy(), self.weights.squares.copy()
-        return LearnerState(self._basis.layout, weights, squares, self._exposure.copy(), _copied(self.tally))
+        arrays = self.weights.copy(), self._squares.copy(), self._exposure.copy()
+        return LearnerState(self._basis.layout, *arrays, deepcopy(self.tally))
 
     def adopt(self, state: LearnerState) -> None:
-        self.weights.value[:] = self._basis.adopt_weights(state.layout, state.weights)
-        self.weights.squares[:] = self._basis.adopt_weights(state.layout, state.squares)
-        self._exposure = self._basis.adopt_weights(state.layout, state.exposure)
-        self.tally = _copied(state.tally)
+        basis = self._basis
+        self.weights[:] = adopt_members(basis, state.layout, state.weights, first_weights(basis)[BLIND])
+        self._squares[:] = adopt_members(basis, state.layout, state.squares, np.zeros(basis.size))
+        self._exposure = basis.adopt_weights(state.layout, state.exposure)
+        self.tally = deepcopy(state.tally)
 
     def _drifts(self, examples: Array) -> list[int]:
-        """Where missed fraud is found to have risen. Errors on good payments swing with the time of day."""
+        """Where missed fraud is found to have risen. Errors on good payments swing with the time of day.
+
+        A fraud that owed its alert to the blind member counts as missed: the others have yet to learn it.
+        """
         payment = examples["payment"]
         reports = (examples["updates_reputation"] & (examples["now"] == FRAUD) & payment["warm"]).nonzero()[0]
-        missed = (payment["action"][reports] == ALLOW).tolist()
+        if not len(reports):
+            return []
+        sighted = unpack_opinions(payment["opinions"][reports])[:, [FAST, PATIENT]].max(axis=1)
+        missed = (
+            (payment["action"][reports] == ALLOW) | (payment["margin"][reports] > sighted + 0.5)
+        ).tolist()
         return [i for i, miss in zip(reports.tolist(), missed, strict=True) if self.tally.missed.update(miss)]
 
     def _respond(self, time_ms: int) -> None:
-        self.tally.drifts, self.tally.drift_ms = self.tally.drifts + 1, time_ms
+        tally, fast = self.tally, self._members[FAST].weights
+        tally.drifts, tally.drift_ms = tally.drifts + 1, time_ms
         if self._rules.on_drift != "nothing":
-            self.tally.hurried_until_hour = self.tally.hour + _HURRY_HOURS
+            tally.hurried_until_hour = tally.hour + _HURRY_HOURS
+            tally.hedge.distrust_the_past()
         match self._rules.on_drift:
             case "partial_reset":
-                forget(self.weights, 0.5, 0.25)
+                forget(fast, 0.5, 0.25)
             case "full_reset":
-                forget(self.weights, 0.0, 0.0)
-                self.weights.value[BIAS], self.tally.steps = _FIRST_BIAS, 0
+                forget(fast, 0.0, 0.0)
+                fast.value[BIAS], tally.steps = FIRST_BIAS, 0
 
     def _descend(self, examples: Array, codes: Array, hours: Array) -> None:
-        rules, tally = self._rules, self.tally
-        hourly_keep = (
-            0.5 ** (HOUR_MS / rules.half_life_ms) if rules.half_life_ms else 1.0,
-            0.5 ** (HOUR_MS / rules.step_half_life_ms),
-        )
-        rule = Rule(STEP_RULES[rules.steps], rules.rate, 0.0, rules.l2, _DAMPING)
-        hurried = rule._replace(rate=rule.rate * _RAISED_BY) if rules.on_drift == "raise_rate" else rule
+        tally = self.tally
         tally.steps, tally.hour, tally.frauds, tally.goods = _descend(
-            self.weights, self._exposure, (rule, hurried), hourly_keep, self._basis.terms,
+            self._members, self._exposure, tally.hedge.behind, tally.hedge.frauds, self._basis.terms,
             examples, codes, hours,
             (tally.steps, tally.hour, tally.frauds, tally.goods), tally.hurried_until_hour,
         )  # fmt: skip
-
-
-def _copied(tally: Tally) -> Tally:
-    missed = structs.replace(tally.missed, buckets=list(tally.missed.buckets))
-    return structs.replace(tally, missed=missed, time=structs.replace(tally.time))
 
 
 @kernel
@@ -156,10 +192,10 @@ def counted(example: Record) -> tuple[float, float]:
 
 @kernel
 def _descend(
-    weights: Weights,
+    members: tuple[_Member, ...],
     exposure: Array,
-    rules: tuple[Rule, Rule],
-    hourly_keep: tuple[float, float],
+    behind: Array,
+    frauds_learnt: Array,
     terms: Array,
     examples: Array,
     codes: Array,
@@ -173,19 +209,36 @@ def _descend(
         # A gap in traffic, or in the dates, counts as a day at most: nothing new was seen in it.
         hour, elapsed = hours[i], min(hours[i] - hour, 24)
         if elapsed > 0:
-            forget(weights, hourly_keep[0] ** elapsed, hourly_keep[1] ** elapsed)
-            exposure[:] *= hourly_keep[1] ** elapsed
+            _fade(members, exposure, elapsed)
         hurried = 0 < hurried_until_hour - hour <= _HURRY_HOURS
-        if not (example.updates_weights or hurried):
-            continue
+        prompt = example.updates_weights or (hurried and example.updates_reputation and example.now == FRAUD)
         payments, frauds = counted(example)
         payments *= example.sampled
         count = expand(terms, codes[i], index, value)
-        residual = payments * sigmoid(margin_of(weights.value, index[:count], value[:count])) - frauds
-        steps += 1
-        descend(weights, rules[1] if hurried else rules[0], steps, index[:count], value[:count], residual)
+        steps += prompt
+        for m in range(len(members)):
+            if example.updates_patient if m == PATIENT else prompt:
+                _learn(members[m], hurried, max(steps, 1), index[:count], value[:count], payments, frauds)
+                frauds_learnt[m] += frauds
+        if example.updates_patient:  # an earlier verdict would favour whichever member scores lowest
+            judge(behind, example.payment.opinions, payments, frauds)
         if example.updates_weights:
             for k in range(count):
                 exposure[index[k]] += payments * value[k]
             all_frauds, all_goods = all_frauds + frauds, all_goods + payments - frauds
     return steps, hour, all_frauds, all_goods
+
+
+@kernel
+def _learn(
+    member: _Member, hurried: bool, step: int, index: Array, value: Array, payments: float, frauds: float
+) -> None:
+    residual = payments * sigmoid(margin_of(member.weights.value, index, value)) - frauds
+    descend(member.weights, member.hurried_rule if hurried else member.rule, step, index, value, residual)
+
+
+@kernel
+def _fade(members: tuple[_Member, ...], exposure: Array, hours: int) -> None:
+    for member in members:
+        forget(member.weights, member.hourly_keep_weights**hours, member.hourly_keep_squares**hours)
+    exposure *= members[FAST].hourly_keep_squares ** hours

@@ -26,8 +26,12 @@ class Lesson(NamedTuple):
 
 
 def lessons(basis: Basis, state: LearnerState) -> list[Lesson]:
-    """The riskiest and the safest case that each feature and each grid has met, riskiest first."""
-    weights = basis.adopt_weights(state.layout, state.weights)
+    """The riskiest and the safest case that each feature and each grid has met, riskiest first.
+
+    They are those of the member with the largest vote.
+    """
+    leader = np.atleast_2d(state.weights)[state.tally.hedge.votes().argmax()]
+    weights = basis.adopt_weights(state.layout, leader)
     met = basis.adopt_weights(state.layout, state.exposure)
     shares = met / max(met[BIAS], 1)
     found = set()

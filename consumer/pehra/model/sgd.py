@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pehra.compiled import Array, kernel
+from pehra.compiled import Array, inlined, kernel
 
 CONSTANT, INVERSE_SQRT, ADAPTIVE = range(3)
 STEP_RULES = {"constant": CONSTANT, "inverse_sqrt": INVERSE_SQRT, "adaptive": ADAPTIVE}
@@ -48,7 +48,7 @@ def sigmoid(margin: float) -> float:
     return 1 / (1 + small) if margin >= 0 else small / (1 + small)
 
 
-@kernel
+@inlined
 def margin_of(weights: Array, index: Array, value: Array) -> float:
     margin = 0.0
     for k in range(len(index)):

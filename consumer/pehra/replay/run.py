@@ -10,6 +10,7 @@ from pehra.compiled import Array
 from pehra.decisions.rules import Rules
 from pehra.messages.outgoing import Reason
 from pehra.model.basis import Basis
+from pehra.model.committee import Committee
 from pehra.replay.backtest import Tick, play
 from pehra.replay.feed import Feed
 from pehra.replay.files import PaymentFile
@@ -44,7 +45,7 @@ class Run:
     codes: Array | None
     """The features as scored, if they were asked for."""
     reasons: dict[int, list[Reason]] = field(default_factory=dict)
-    weights: list[Array] = field(default_factory=list)
+    committees: list[Committee] = field(default_factory=list)
     """As served when each period began, and then when the file ended."""
     rule_hits: list[tuple[Array, Array]] = field(default_factory=list)
     """The positions and SCORED rows of the payments that matched any rule."""
@@ -90,7 +91,7 @@ def run_backtest(
     if inputs:
         inputs.flush()
     _keep_model(run, pipeline, count - 1)
-    run.weights.append(pipeline.serving_state.weights.copy())
+    run.committees.append(pipeline.serving_state.committee)
     run.counts = pipeline.counts.copy()
     return run
 
@@ -108,6 +109,6 @@ def _keep_scores(run: Run, tick: Tick) -> None:
 
 
 def _keep_model(run: Run, pipeline: Pipeline, reached: int) -> None:
-    while len(run.weights) < run.periods.starts.searchsorted(reached, "right"):
-        run.weights.append(pipeline.serving_state.weights.copy())
+    while len(run.committees) < run.periods.starts.searchsorted(reached, "right"):
+        run.committees.append(pipeline.serving_state.committee)
     run.drifts += [reached] * (int(pipeline.trainer.status()["drift_events"]) - len(run.drifts))

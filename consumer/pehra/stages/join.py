@@ -6,7 +6,7 @@ in the ledger. So the output depends on the ledger alone, not on its batching or
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -25,16 +25,14 @@ from pehra.messages.internal import EXAMPLE, CarriedOver, Examples, LabelProgres
 from pehra.model.basis import Basis
 from pehra.settings import Settings
 from pehra.stages.fold import BLOCK_ROWS, Outcome, Send, Stage, Stream, Turn
+from pehra.stages.turns import take_turns
 from pehra.storage.cache import Cache
 from pehra.storage.folder import CacheFolder
 from pehra.storage.join_state import JoinCheckpoint, JoinSnapshot
-from pehra.storage.pages import PAGE_ROWS, Cached
+from pehra.storage.pages import Cached
 from pehra.units import HOUR_MS, MINUTE_MS, SECOND_MS
 
 Entry = Scored | CarriedOver | Labels | LabelProgress | Suspects
-
-_TURNS_A_MARK = 50_000
-"""Bounds the output of one transaction while learning catches up."""
 
 _IDLE_MS = 10 * SECOND_MS
 _SNAPSHOT_ROWS, _ROWS_A_MESSAGE = 250_000, 50
@@ -70,7 +68,8 @@ class Join(Stage[Entry]):
         match message:
             case CarriedOver():
                 fresh = self._take_payments([message], conformed(message.known, KNOWN))
-                state.waiting -= fresh if message.had_turn else 0
+                state.waiting -= fresh if message.turns else 0
+                state.between_turns += fresh if message.turns == 1 else 0
             case Labels():
                 latest_ms = max(state.label_ms, state.time.now_ms)
                 labels, state.label_ms = pending(message.rows, self._rules.sources, latest_ms)
@@ -103,7 +102,8 @@ class Join(Stage[Entry]):
         self._settle(None, idle=mark.written_ms - state.busy_ms > _IDLE_MS)
         read_ms = state.watermark.at(state.time.now_ms)
         heard_ms = state.outages.believed_until(read_ms)
-        self._take_turns(silent_before_ms=heard_ms - self._rules.wait_ms)
+        if parts := list(take_turns(self.cache, state, self._rules, heard_ms)):
+            self._send(joined([rows for rows, _ in parts]), np.concatenate([codes for _, codes in parts]))
 
         settled_ms = state.time.settled_ms
         self._count("discarded", len(self._labels.take(HELD, settled_ms)))
@@ -115,9 +115,9 @@ class Join(Stage[Entry]):
             self._count("unmatched", len(self._labels.take(EARLY, settled_ms // HOUR_MS * HOUR_MS)))
         self.cache.age(state.time.now_ms, self._rules.window_ms)
         # Payments that still wait for their turn leave only if the reports have stopped for a whole window.
-        keep_from = self.cache.stop - (state.waiting if heard_ms == read_ms else 0)
+        keep_from = self.cache.stop - (state.waiting + state.between_turns if heard_ms == read_ms else 0)
         if self.cache.expire(min(settled_ms, read_ms) - self._rules.window_ms, keep_from):
-            state.waiting = min(state.waiting, self.cache.stop - self.cache.start)
+            state.fit(self.cache.stop - self.cache.start)
             self._unsaved = _SNAPSHOT_ROWS  # the files can go only after a snapshot
 
     # Labels
@@ -154,14 +154,15 @@ class Join(Stage[Entry]):
             return
         serials, places = np.unique(found, return_inverse=True)
         cached = self.cache.pick(serials)
-        had_turn, rows = serials < self.cache.stop - self.state.waiting, np.zeros(len(labels), EXAMPLE)
+        turns, rows = self.state.turns_had(self.cache.stop - serials), np.zeros(len(labels), EXAMPLE)
         changed, outcomes = examples.of_labels(
-            cached.payments, cached.known, had_turn, labels, places, self._rules.sample, rows
+            cached.payments, cached.known, turns, labels, places, self._rules.sample, rows
         )
         self.cache.update(serials, cached.known)
         for outcome, count in zip(OUTCOMES, outcomes.tolist(), strict=True):
             self._count(outcome, count)
-        if (rows["now"] == FRAUD).any():
+        if (reports := rows["now"] == FRAUD).any():
+            self.state.delays.note(self.state.time.now_ms - rows["payment"]["time_ms"][reports])
             self.state.outages.hear(self.state.time.now_ms)
         self._send(rows[: len(changed)], cached.codes[changed])
 
@@ -190,23 +191,6 @@ class Join(Stage[Entry]):
 
     # Examples
 
-    def _take_turns(self, silent_before_ms: int) -> None:
-        """Pass payments on in order: each once it is labelled, or old enough for its silence to count."""
-        state, stop = self.state, self.cache.stop
-        parts, most = [], min(state.waiting, _TURNS_A_MARK)
-        while most > 0:
-            start = stop - state.waiting
-            page = self.cache.read(start, min(start - start % PAGE_ROWS + PAGE_ROWS, stop))
-            rows = np.zeros(len(page.payments), EXAMPLE)
-            count = examples.of_turns(
-                page.payments, page.known, silent_before_ms, state.time.now_ms, self._rules.sample, rows
-            )
-            parts.append((rows[:count], page.codes[:count]))
-            state.waiting -= count
-            most = most - count if count == len(rows) else 0
-        if parts:
-            self._send(joined([rows for rows, _ in parts]), np.concatenate([codes for _, codes in parts]))
-
     def _send(self, rows: Array, codes: Array) -> None:
         for start in range(0, len(rows), BLOCK_ROWS):
             block = rows[start : start + BLOCK_ROWS]
@@ -216,10 +200,11 @@ class Join(Stage[Entry]):
     def carried_over(self) -> Iterator[CarriedOver]:
         """The whole cache, for a warm start: reports on the history will keep coming for a window."""
         turn = self.cache.stop - self.state.waiting
-        for first, stop in ((self.cache.start, turn), (turn, self.cache.stop)):
+        edges = self.cache.start, turn - self.state.between_turns, turn, self.cache.stop
+        for turns, (first, stop) in zip((2, 1, 0), pairwise(edges), strict=True):
             for start in range(first, stop, BLOCK_ROWS):
                 rows = self.cache.read(start, min(start + BLOCK_ROWS, stop))
-                yield CarriedOver(rows.payments, self._basis.names, rows.codes, rows.known, start < turn)
+                yield CarriedOver(rows.payments, self._basis.names, rows.codes, rows.known, turns)
 
     def status(self) -> dict[str, float]:
         state, now_ms = self.state, self.state.time.now_ms
@@ -263,7 +248,7 @@ class Join(Stage[Entry]):
     def resume(self, checkpoint: bytes) -> None:
         """The checkpoint is exact, while a rebuild may have begun after the ledger's start had expired."""
         rebuilt, self.state = self.state, wire.decode(checkpoint, JoinCheckpoint)
-        self.state.waiting = min(self.state.waiting, self.cache.stop - self.cache.start)
+        self.state.fit(self.cache.stop - self.cache.start)
         self.state.time = self.state.time if self.state.time.now_ms else rebuilt.time  # format 1 had none
 
     def close(self) -> None:

@@ -12,13 +12,16 @@ from pehra.decisions.blocking import Allowance
 from pehra.decisions.policy import Policy
 from pehra.decisions.serving import Batch
 from pehra.features.catalogue import Seen
+from pehra.features.crowd import Crowd
 from pehra.features.local_time import local_hours, local_ms
 from pehra.features.payee import PAYEE_VIEW
+from pehra.features.payer import minutes_known
 from pehra.messages import wire
 from pehra.messages.events import FAILED, LABEL, TIMES, WENT_THROUGH, Payments
 from pehra.messages.internal import BLOCK, REVIEW, SCORED, Scored
 from pehra.messages.outgoing import Scores
 from pehra.messages.stream_time import StreamTime
+from pehra.model.committee import pack_opinions
 from pehra.settings import Settings
 from pehra.stages.fold import BLOCK_ROWS, Count, Outcome, Send, Stage, Stream, Turn
 from pehra.stages.hops import to_ledger
@@ -43,6 +46,7 @@ class ScoreCheckpoint(Struct, frozen=True):
     """What format 1 had in place of `memory`."""
     time: StreamTime = field(default_factory=StreamTime)
     memory: MemoryCheckpoint | None = None
+    crowd: Crowd = field(default_factory=Crowd)
 
 
 def let_through(rows: Array) -> None:
@@ -71,7 +75,7 @@ class Score(Stage[Payments]):
     ) -> None:
         self.memory = Memory(settings, "payer", partition, offset)
         self.policy = Policy(settings, serving_state, partition, partitions)
-        self.time = StreamTime()
+        self.time, self._crowd = StreamTime(), Crowd()
         self._settings, self._serving_state, self._basis = settings, serving_state, serving_state.basis
         self._partition, self._partitions = partition, partitions
 
@@ -82,8 +86,10 @@ class Score(Stage[Payments]):
         payments, repeats = self._observe(self.memory.receive(messages), outcome.counts)
         seen = self._seen(payments)
         values, codes = self._basis.measure(seen)
-        margins = serving.margins(codes).clip(-_MAX_MARGIN, _MAX_MARGIN)
+        margins, opinions = serving.committee.consult(codes)
+        margins = margins.clip(-_MAX_MARGIN, _MAX_MARGIN)
         scores, rows = 1 / (1 + np.exp(-margins)), self._rows(payments.rows, margins, values, turn)
+        rows["opinions"] = pack_opinions(opinions)
         clock_ms = local_ms(self.time.follow(rows), self._settings.timezone)
         reasons = self.policy.decide(
             rows, Batch(payments, values, codes, margins, scores, clock_ms), outcome.counts
@@ -123,11 +129,14 @@ class Score(Stage[Payments]):
 
     def _seen(self, payments: Payments) -> Seen:
         rows = payments.rows
+        known = minutes_known(payments.recalled["payer"], rows)
         return Seen(
             payment=rows,
             rupees=rows["amount_paise"] / 100,
             hour=local_hours(rows["time_ms"], self._settings.timezone),
             payer=payments.recalled["payer"],
+            minutes_known=known,
+            crowd=self._crowd.observe(rows, known),
             payee=payments.recall("payee", PAYEE_VIEW),
             standings=self._serving_state.reputation.standings(rows),
             signals=payments.signals,
@@ -160,7 +169,9 @@ class Score(Stage[Payments]):
 
     def checkpoint(self) -> bytes:
         return wire.encode(
-            ScoreCheckpoint(self.policy.blocker.allowance, None, self.time, self.memory.checkpoint())
+            ScoreCheckpoint(
+                self.policy.blocker.allowance, None, self.time, self.memory.checkpoint(), self._crowd
+            )
         )
 
     def load(self, saved: Saved) -> None:
@@ -179,3 +190,4 @@ class Score(Stage[Payments]):
     def resume(self, checkpoint: bytes) -> None:
         saved: ScoreCheckpoint = wire.decode(checkpoint, ScoreCheckpoint)
         self.time, self.policy.blocker.allowance = saved.time, saved.allowance
+        self._crowd = saved.crowd

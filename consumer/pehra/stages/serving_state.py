@@ -1,15 +1,12 @@
 """All that a scorer is told from outside: the newest model, reputations, lists, rules and the like."""
 
-import numpy as np
-
-from pehra.compiled import Array
 from pehra.decisions.lists import Lists
 from pehra.decisions.outlook import Outlooks
 from pehra.decisions.rules import Rules
 from pehra.features.reputation import Reputation
 from pehra.messages.internal import Blocking, Model, Reputations
-from pehra.model.basis import BIAS, Basis
-from pehra.model.learner import first_weights
+from pehra.model.basis import Basis
+from pehra.model.committee import Committee
 
 Update = Model | Reputations | Blocking
 
@@ -27,16 +24,7 @@ class ServingState:
         self.version = 0
         self.published_ms = 0
         self.warm = False
-        self.weights = first_weights(basis).value
-        self.exposure = np.zeros(basis.size)
-
-    def margins(self, codes: Array) -> Array:
-        return self.basis.margins(self.weights, codes)
-
-    def explain(self, codes: Array) -> tuple[float, Array]:
-        """The logit of a typical payment, and how far each feature moves each of these payments from it."""
-        typical = self.basis.mean_shares(self.weights, self.exposure)
-        return float(self.weights[BIAS] + typical.sum()), self.basis.shares(self.weights, codes) - typical
+        self.committee = Committee.untrained(basis)
 
     def update(self, message: Update) -> None:
         match message:
@@ -46,8 +34,7 @@ class ServingState:
                     message.published_ms,
                     message.warm,
                 )
-                self.weights = self.basis.adopt_weights(message.layout, message.weights)
-                self.exposure = self.basis.adopt_weights(message.layout, message.exposure)
+                self.committee = Committee.of(self.basis, message)
             case Reputations():
                 self.reputation.update(message.rows)
             case Blocking():

@@ -39,9 +39,7 @@ def deal(state: WarmStartState, settings: Settings, now_ms: int) -> Iterator[Sen
     for block in state.carried_over():
         for partition, which in shards(block.rows["id"][:, 0], partitions, BLOCK_ROWS):
             rows, codes, known = block.rows.take(which), block.codes[which], block.known.take(which)
-            yield Send(
-                Stream.LEDGER, CarriedOver(rows, block.features, codes, known, block.had_turn), partition
-            )
+            yield Send(Stream.LEDGER, CarriedOver(rows, block.features, codes, known, block.turns), partition)
 
 
 def _memory(state: WarmStartState, settings: Settings, by: str) -> Memory:

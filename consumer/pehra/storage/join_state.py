@@ -4,6 +4,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from pehra.compiled import Array
+from pehra.labels.delays import ReportDelays
 from pehra.labels.guard import Guard
 from pehra.labels.outage import OutageDetector
 from pehra.labels.waiting import PENDING
@@ -22,6 +23,9 @@ class JoinCheckpoint(Struct):
     """How many have ever been cached."""
     waiting: int = 0
     """How many, at the end of the cache, have not had their turn to be learnt."""
+    between_turns: int = 0
+    """How many, just before those, still wait for the patient member's turn."""
+    delays: ReportDelays = field(default_factory=ReportDelays)
     began_ms: int = 0
     """The stream's first settled time."""
     label_ms: int = 0
@@ -37,6 +41,16 @@ class JoinCheckpoint(Struct):
         self.time.follow(rows)
         self.payments, self.waiting = self.payments + fresh, self.waiting + fresh
         self.in_backlog, self.busy_ms = bool(rows["backlog"][-1]) if len(rows) else self.in_backlog, 0
+
+    def turns_had(self, from_end: Array) -> Array:
+        """0, 1 or 2, for the payments that are so far from the end of the cache."""
+        turns: Array = np.searchsorted([self.waiting, self.waiting + self.between_turns], from_end)
+        return turns
+
+    def fit(self, cached: int) -> None:
+        """Payments that have left the cache wait no more."""
+        self.waiting = min(self.waiting, cached)
+        self.between_turns = min(self.between_turns, cached - self.waiting)
 
     def note_mark(self, mark: LabelProgress, window_ms: int) -> None:
         time = self.time

@@ -104,7 +104,7 @@ class Loop:
         _await(done, self._runners)
         scored, witness.scored = witness.scored, []
         regret = witness.metrics.value("regret", span="total")
-        self.story.add(tick, scored, self._scoring.serving_state.weights, regret)
+        self.story.add(tick, scored, self._scoring.serving_state.committee, regret)
 
 
 @contextmanager

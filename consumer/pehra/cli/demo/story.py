@@ -13,6 +13,7 @@ from pehra.features.local_time import local_ms
 from pehra.messages.hashing import hash_ids
 from pehra.messages.internal import ALLOW, BLOCK, Scored
 from pehra.model.basis import Basis
+from pehra.model.committee import Committee
 from pehra.settings import Settings
 from pehra.settings.decisions import Blocking
 from pehra.units import DAY_MS
@@ -44,9 +45,12 @@ class Story:
     def __init__(self, simulation: Simulation, settings: Settings) -> None:
         self.simulation, self.payments = simulation, 0
         self.moments: list[Moment] = []
-        self._settings, self._basis = settings, Basis(settings.signals, settings.aggregates)
+        self._settings, self._frozen = (
+            settings,
+            Committee.untrained(Basis(settings.signals, settings.aggregates)),
+        )
         self._ticks: list[Tick] = []
-        self._frozen_budget, self._frozen_weights = Budget(settings.decisions), np.zeros(self._basis.size)
+        self._frozen_budget = Budget(settings.decisions)
 
     @property
     def day(self) -> float:
@@ -56,7 +60,7 @@ class Story:
     def moves(self) -> list[tuple[float, str]]:
         return [(self._day_of(move.time_ms), move.description) for move in self.simulation.moves]
 
-    def add(self, tick: Tick, scored: list[Scored], weights: Array, regret: float | None) -> None:
+    def add(self, tick: Tick, scored: list[Scored], committee: Committee, regret: float | None) -> None:
         if not scored:
             return
         rows, codes = joined([block.rows for block in scored]), np.concatenate([b.codes for b in scored])
@@ -64,7 +68,7 @@ class Story:
         order = by_id[rows["id"][by_id, 0].searchsorted(wanted)]
         rows, codes = rows[order], codes[order]
         if not self.simulation.moves:
-            self._frozen_weights = weights
+            self._frozen = committee
         payments = tick.payments.with_columns(
             day=(pl.col("time_ms") - self.simulation.start_ms) / DAY_MS,
             likely=rows["margin"] > 0,
@@ -102,7 +106,7 @@ class Story:
 
     def _frozen_alerts(self, rows: Array, codes: Array) -> Array:
         moved = bool(self.simulation.moves)
-        margins = self._basis.margins(self._frozen_weights, codes) if moved else rows["margin"].astype(float)
+        margins = self._frozen.margins(codes) if moved else rows["margin"].astype(float)
         times_ms = local_ms(rows["time_ms"], self._settings.timezone)
         alerts: Array = margins > self._frozen_budget.spend(margins, times_ms, bool(rows["warm"].all()))
         return alerts if moved else rows["action"] != ALLOW

@@ -8,6 +8,7 @@ from pehra.compiled import Array
 from pehra.features.local_time import local_hours
 from pehra.messages.internal import ACTIONS
 from pehra.messages.outgoing import Reason
+from pehra.model.committee import Committee
 from pehra.replay.grading.findings import Alert, Boundary, Explanation, Map
 from pehra.replay.grading.span import Span, moment, moment_of, ratios
 
@@ -36,8 +37,8 @@ def boundary(span: Span) -> Boundary:
     cells = np.digitize(rupees, edges[1:-1]) * 24 + hours.astype(int)
     payments = np.bincount(cells, minlength=_AMOUNT_BANDS * 24)
 
-    def decisions(weights: Array, start: int, stop: int) -> Map:
-        margins = run.basis.margins(weights, span.codes[sample])
+    def decisions(committee: Committee, start: int, stop: int) -> Map:
+        margins = committee.margins(span.codes[sample])
         alerts = margins > np.quantile(margins, 1 - span.alerts.mean())
         shares = ratios(np.bincount(cells, alerts, len(payments)), payments * (payments >= _FEWEST_IN_CELL))
         frauds = (start + np.flatnonzero(span.truth[start:stop] == 1))[-_MAP_FRAUDS:]
@@ -48,8 +49,8 @@ def boundary(span: Span) -> Boundary:
     return Boundary(
         drift=None if drift is None else moment_of(run, drift),
         rupee_edges=edges.tolist(),
-        before=decisions(run.weights[early], 0, then),
-        after=decisions(run.weights[-1], then if drift is None else drift, end),
+        before=decisions(run.committees[early], 0, then),
+        after=decisions(run.committees[-1], then if drift is None else drift, end),
     )
 
 

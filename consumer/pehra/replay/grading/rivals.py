@@ -40,11 +40,11 @@ def rivals(span: Span, progress: OnProgress) -> Iterator[Rival]:
 
 def _frozen(span: Span) -> Rival:
     run = span.run
-    weights, day = run.weights[span.first_period], moment(run, run.periods.starts_ms[span.first_period])
+    committee, day = run.committees[span.first_period], moment(run, run.periods.starts_ms[span.first_period])
     about = (
         f"Pehra's own weights of {day.day} {day:%B %Y}, never updated. Its reputations still follow reports."
     )
-    scores = _in_blocks(lambda codes: run.basis.margins(weights, codes), span, span.positions)
+    scores = _in_blocks(committee.margins, span, span.positions)
     return Rival("frozen", "a frozen model", about, scores)
 
 

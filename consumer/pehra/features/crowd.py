@@ -1,0 +1,110 @@
+"""What everybody in one partition has been paying, so that a payment can be set against the crowd.
+
+Payments fall into cells by size, kind, channel and whether the payee is a stranger. A new tactic lands in a
+cell that was rare and makes it surge, whatever the tactic is.
+"""
+
+import math
+
+import numpy as np
+from msgspec import Struct, field
+
+from pehra.compiled import Array, Record, inlined, kernel
+from pehra.messages.events import CHANNELS, KINDS
+from pehra.units import DAY_MS, HOUR_MS, MINUTE_MS
+
+_RECENT_MS, _USUAL_MS = 4 * HOUR_MS, 14 * DAY_MS
+_FADE_EVERY_MS = 10 * MINUTE_MS
+_SIZES, _LOG_LARGEST = 10, math.log(1e6)
+_CELLS = (len(CHANNELS) + 1, len(KINDS) + 1, 2, _SIZES)
+_STRANGER_MINUTES = 60
+
+_FEWEST_IN_MEAN = 300
+"""With fewer, the mean log amount would wander far enough to look like a festival."""
+_ORDINARY_RISE = 0.25
+"""Amounts that are up by less than this, as a logarithm, make an ordinary day."""
+
+_TOTALS = np.dtype(
+    [
+        ("faded_ms", "<i8"),
+        ("payments", "<i8"),
+        ("recent", "<f8"),  # decayed counts
+        ("usual", "<f8"),
+        ("recent_log_mean", "<f8"),
+        ("usual_log_mean", "<f8"),
+    ]
+)
+
+CROWD_VIEW = np.dtype(
+    [
+        ("season", "<f8"),  # how many times their usual size all payments now are; 1 on an ordinary day
+        ("share", "<f8"),  # the usual share of payments that are in this one's cell
+        ("surge", "<f8"),  # the cell's recent share over its usual share
+    ]
+)
+
+
+class Crowd(Struct):
+    totals: Array = field(default_factory=lambda: np.zeros(1, _TOTALS))
+    recent: Array = field(default_factory=lambda: np.zeros(_CELLS, np.float32))
+    usual: Array = field(default_factory=lambda: np.zeros(_CELLS, np.float32))
+
+    def observe(self, payments: Array, minutes_known: Array) -> Array:
+        """Add the payments one at a time. Returns a CROWD_VIEW of each, as it found the crowd."""
+        views = np.empty(len(payments), CROWD_VIEW)
+        _observe(self.totals, self.recent, self.usual, payments, minutes_known, views)
+        return views
+
+
+@kernel
+def _observe(
+    all_totals: Array, recent: Array, usual: Array, payments: Array, minutes_known: Array, views: Array
+) -> None:
+    totals = all_totals[0]
+    for i in range(len(payments)):
+        payment, view = payments[i], views[i]
+        if not -DAY_MS < payment.clock_ms - totals.faded_ms < _FADE_EVERY_MS:
+            _fade(totals, recent, usual, payment.clock_ms)
+        log_amount, rise = math.log1p(payment.amount_paise / 100), _rise(totals)
+        size = min(int(max(log_amount - rise, 0) * (_SIZES / _LOG_LARGEST)), _SIZES - 1)
+        cell = (payment.channel, payment.kind, int(minutes_known[i] < _STRANGER_MINUTES), size)
+
+        # The added counts keep a cell from looking rare, or surging, on the evidence of a payment or two.
+        view.season = math.exp(rise) if rise else 1.0
+        view.share = (usual[cell] + 0.5) / (totals.usual + 50)
+        view.surge = (recent[cell] + 2) / (totals.recent * view.share + 2)
+        recent[cell] += 1
+        usual[cell] += 1
+        _count(totals, log_amount)
+
+
+@kernel
+def _fade(totals: Record, recent: Array, usual: Array, now_ms: int) -> None:
+    """A gap counts as a day at most, so that an outage or a wrong date does not wipe out what is usual."""
+    elapsed_ms = min(max(now_ms - totals.faded_ms, 0), DAY_MS)
+    keep_recent, keep_usual = math.exp(-elapsed_ms / _RECENT_MS), math.exp(-elapsed_ms / _USUAL_MS)
+    for counts, keep in ((recent.ravel(), keep_recent), (usual.ravel(), keep_usual)):
+        for k in range(len(counts)):
+            counts[k] = counts[k] * keep if counts[k] > 1e-3 else 0
+    totals.recent *= keep_recent
+    totals.usual *= keep_usual
+    totals.faded_ms = now_ms
+
+
+@inlined
+def _rise(totals: Record) -> float:
+    """A fall is ignored, or a flood of tiny probes would make every honest payment look large."""
+    rise: float = totals.recent_log_mean - totals.usual_log_mean
+    return max(min(rise, 2 * (rise - _ORDINARY_RISE)), 0.0)
+
+
+@inlined
+def _count(totals: Record, log_amount: float) -> None:
+    totals.payments += 1
+    totals.recent += 1
+    totals.usual += 1
+    last_hour = totals.recent * (HOUR_MS / _RECENT_MS)
+    recent_memory = min(totals.payments, max(last_hour, _FEWEST_IN_MEAN))
+    usual_memory = min(totals.payments, max(totals.usual, _FEWEST_IN_MEAN))
+    totals.recent_log_mean += (log_amount - totals.recent_log_mean) / recent_memory
+    totals.usual_log_mean += (log_amount - totals.usual_log_mean) / usual_memory

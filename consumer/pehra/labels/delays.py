@@ -1,0 +1,19 @@
+"""How long reports take to come, which sets how long the patient member waits."""
+
+import numpy as np
+from msgspec import Struct
+
+from pehra.compiled import Array
+
+_REMEMBERED = 64
+_SHARE, _SLACK = 0.75, 1.1
+
+
+class ReportDelays(Struct):
+    latest_ms: list[int] = []
+    most_within_ms: int = 0
+    """Three in four of the latest reports came within this time, with a little to spare."""
+
+    def note(self, delays_ms: Array) -> None:
+        self.latest_ms = [*self.latest_ms, *delays_ms[-_REMEMBERED:].tolist()][-_REMEMBERED:]
+        self.most_within_ms = int(_SLACK * np.quantile(self.latest_ms, _SHARE))

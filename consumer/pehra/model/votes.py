@@ -1,0 +1,45 @@
+"""Each member's vote, from how well its served opinions fared lately. This is Hedge, with floors."""
+
+import numpy as np
+from msgspec import Struct, field
+
+from pehra.compiled import Array, kernel
+from pehra.model.committee import FAST, MEMBERS, PATIENT, unpack_opinions
+from pehra.model.losses import log_loss
+
+_FRAUDS_TO_VOTE = 20
+_PRIOR = np.array([0.6, 0.2, 0.2])
+_FLOORS = np.array([0.02, 0.02, 0.1])
+"""The blind member loses on every ordinary day. Its floor insures against a change of tactic."""
+
+_RATE = 0.05
+_MEMORY_FRAUDS = 500
+_MOST_BEHIND = 5 / _RATE
+"""However badly a member did, it can catch up within a few dozen frauds."""
+
+
+class Hedge(Struct):
+    behind: Array = field(default_factory=lambda: np.zeros(len(MEMBERS)))
+    """Each member's recent log loss, less the best member's."""
+    frauds: Array = field(default_factory=lambda: np.zeros(len(MEMBERS)))
+    """How many each has learnt. Until the others have learnt a few, the fast one decides alone."""
+
+    def votes(self) -> Array:
+        voting = self.frauds >= _FRAUDS_TO_VOTE
+        voting[FAST] = True
+        earned, floors = voting * _PRIOR * np.exp(-_RATE * self.behind), voting * _FLOORS
+        votes: Array = floors + (1 - floors.sum()) * earned / earned.sum()
+        return votes
+
+    def distrust_the_past(self) -> None:
+        """After drift the patient member is out of date, and its losses would show that only much later."""
+        self.behind[PATIENT], self.behind[FAST] = _MOST_BEHIND, 0
+
+
+@kernel
+def judge(behind: Array, packed_opinions: Array, payments: float, frauds: float) -> None:
+    """Charge each member for its opinion of one example. Log loss is linear in payments and frauds."""
+    opinions = unpack_opinions(packed_opinions)
+    behind *= (1 - 1 / _MEMORY_FRAUDS) ** max(frauds, 0)
+    behind += payments * log_loss(opinions, 0.0) - frauds * opinions
+    behind[:] = np.minimum(behind - behind.min(), _MOST_BEHIND)
