@@ -22,7 +22,7 @@ generated: .venv/installed-dev ## Rewrite the dashboards' JSON and the tables of
 	$(BIN)/python config/grafana/generate.py
 	$(BIN)/python docs/generate.py
 
-chaos: .venv/installed-dev ## Put a million payments through 60 crashes, freezes and restarts
+chaos: .venv/installed-dev ## Put a million payments through 200 faults, on three brokers
 	$(BIN)/python -m tests.support.chaos $(ARGS)
 
 bench: .venv/installed-dev ## Measure speed beside River and Quix Streams; ARGS=--help lists the parts

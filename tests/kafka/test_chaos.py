@@ -1,4 +1,4 @@
-"""The short form of `make chaos`: each kind of fault once."""
+"""The short form of `make chaos`: on one broker."""
 
 import signal
 
@@ -12,7 +12,7 @@ FAULTS = [
     ("freeze_in_commit", "learn"),
     ("kill", "score"),
     ("delete_cache", "learn"),
-    ("restart_broker", None),
+    ("kill_broker", None),
     ("freeze_in_commit", "score"),
     ("remove", "learn"),
 ]

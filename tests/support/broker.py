@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from confluent_kafka import ElectionType, KafkaException
+from confluent_kafka import ElectionType, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from tests.support.broker_hosts import BrokerUnavailable, JvmHost, choose_host, require_jvm
@@ -65,6 +65,7 @@ class Broker:
         self.bootstrap = self._address("CLIENT")
         self.admin_bootstrap = self._address("ADMIN")
         self.controller = self._address("CONTROLLER")
+        self.nodes = [self]
 
     def __enter__(self):
         with ExitStack() as cleanup:
@@ -93,6 +94,9 @@ class Broker:
     def kill(self):
         """Crash, keeping the data."""
         self._host.end(signal.SIGKILL)
+
+    def await_whole(self):
+        """One node has no replicas to wait for."""
 
     def signal(self, number):
         """SIGSTOP freezes it, and SIGCONT wakes it."""
@@ -162,9 +166,21 @@ class Brokers:
 
         wait_until(whole, "every replica to be in sync", START_TIMEOUT_S)
 
+    def displaced(self):
+        """The partitions that a failure has taken from their preferred leaders."""
+        return [TopicPartition(*key) for key, p in self.partitions().items() if p.leader != p.replicas[0]]
+
     def move_leaders(self):
-        """Give each partition back to its preferred leader, as Kafka does some minutes after a failure."""
-        self.admin.elect_leaders(ElectionType.PREFERRED, None).result()
+        """Give them back, as Kafka does by itself some minutes later."""
+
+        def moved():
+            with suppress(KafkaException):
+                if not (displaced := self.displaced()):
+                    return True
+                self.admin.elect_leaders(ElectionType.PREFERRED, displaced).result()
+            return time.sleep(0.2)
+
+        wait_until(moved, "the leaders to move", START_TIMEOUT_S)
 
 
 def _free_ports(*wanted):

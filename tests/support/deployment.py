@@ -22,10 +22,10 @@ START_TIMEOUT_S = 120  # The first start on a machine compiles.
 class Process:
     """A command that keeps running, such as `pehra score`."""
 
-    def __init__(self, command, environment, log):
+    def __init__(self, command, environment, log, popen=subprocess.Popen):
         self._log = log
         with log.open("w") as output:
-            self.popen = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
+            self.popen = popen(command, env=environment, stdout=output, stderr=output)
 
     def log(self):
         return self._log.read_text()
@@ -102,10 +102,10 @@ class Deployment:
     def environment(self, **settings):
         return os.environ | {f"PEHRA_{k.upper()}": str(v) for k, v in (self.settings | settings).items()}
 
-    def start(self, *arguments, module="pehra", **settings):
+    def start(self, *arguments, module="pehra", popen=subprocess.Popen, **settings):
         log = self.folder / f"{arguments[0]}-{len(self.processes)}.log"
         command = [sys.executable, "-m", module, *arguments]
-        self.processes.append(Process(command, self.environment(**settings), log))
+        self.processes.append(Process(command, self.environment(**settings), log, popen))
         return self.processes[-1]
 
     def run(self, *arguments, **settings):

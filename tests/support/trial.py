@@ -25,6 +25,7 @@ from pehra.storage.join_state import JoinCheckpoint
 from pehra.units import DAY_MS
 from pehra_sim import Simulation, label_messages, load_scenario, payment_messages
 from tests.support.deployment import Deployment
+from tests.support.forked import Forked
 from tests.support.wait import wait_until
 
 SETTLE_TIMEOUT_S = 240
@@ -80,7 +81,7 @@ class Trial(Deployment):
         }
 
     def start_faulty(self, service):
-        return self.start(service, module="tests.support.faulty")
+        return self.start(service, module="tests.support.faulty", popen=Forked)
 
     def strike(self, processes, signal_name, step, meanwhile):
         """Have one of these faulty processes signal itself inside a commit. Returns the one that did.
