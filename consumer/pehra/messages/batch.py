@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from pehra.messages.columns import UNUSUAL, Column
-from pehra.messages.vocabulary import Skip, Unreadable, is_missing, word
+from pehra.messages.vocabulary import MAX_TEXT_LENGTH, Skip, Unreadable, is_missing, word
 
 Keys = tuple[str, ...]
 """A path through nested objects."""
@@ -17,6 +17,25 @@ SKIP, ANY_OTHER = "skip", "*"
 OR_ELSE = " ?? "
 """Separates the sources of a field that is mapped to several."""
 _FEWEST_FOR_A_COLUMN = 8
+_REMEMBERED = 10_000
+
+
+class _Memo(dict[Any, Any]):
+    """What each value was read as. A plain look-up costs a third of a call through `lru_cache`."""
+
+    def __init__(self, read: Callable[[Any], Any]) -> None:
+        self._read = read
+
+    def __missing__(self, value: Any) -> Any:
+        result = self._read(value)
+        if len(self) >= _REMEMBERED:
+            self.clear()
+        twins = [bool(value), int(value)] if value in (0, 1) else []  # a key cannot tell True from 1
+        if len(str(value)) <= MAX_TEXT_LENGTH and attempt(self._read, twins, None)[0] == [result] * len(
+            twins
+        ):
+            self[value] = result
+        return result
 
 
 @dataclass(frozen=True)
@@ -27,7 +46,7 @@ class Field:
     read: Callable[[Any], Any]
     """Turns one value, or None, into what Pehra keeps. Raises `Unreadable`."""
     read_usual: Callable[[Column], Any] | None = None
-    """None for a field that takes few values, each of which is then read once."""
+    """None for a field that takes few values, which are remembered."""
     strict: bool = False
     """Whether a fault costs the whole row. Otherwise the value counts as missing."""
     words: Mapping[str, str] = field(default_factory=dict)
@@ -41,6 +60,10 @@ class Field:
     def missing(self) -> Any:
         """What a missing value is read as, or None if it is refused."""
         return attempt(self.read, [None], None)[0][0]
+
+    @cached_property
+    def remembered(self) -> Callable[[Any], Any]:
+        return _Memo(self.read).__getitem__
 
     def reason(self, fault: Unreadable) -> str:
         mapped = len(self.sources) == 1 and self.sources[0] != self.name
@@ -90,7 +113,7 @@ class Batch:
         return column if len(self.indexes) == len(column) else [column[index] for index in self.indexes]
 
     def read(self, field: Field, values: Column | None = None) -> Any:
-        """The field's values as Pehra keeps them, or just one where every row has the same."""
+        """The field's values as Pehra keeps them, or just one if no row has the field."""
         values = self.column(field) if values is None else values
         if is_empty(values) and field.missing is not None:
             return field.missing
@@ -167,23 +190,11 @@ def attempt(
 
 
 def _read_all(field: Field, values: Column) -> tuple[Any, dict[int, Unreadable]]:
-    if len(values) >= _FEWEST_FOR_A_COLUMN:
-        try:
-            return (field.read_usual(values), {}) if field.read_usual else _read_distinct(field, values)
-        except UNUSUAL:
-            pass
+    try:
+        if not field.read_usual:
+            return list(map(field.remembered, values)), {}
+        if len(values) >= _FEWEST_FOR_A_COLUMN:
+            return field.read_usual(values), {}
+    except UNUSUAL:
+        pass
     return attempt(field.read, values, field.missing or 0)
-
-
-def _read_distinct(field: Field, values: Column) -> tuple[Any, dict[int, Unreadable]]:
-    distinct = list(set(values))
-    if any(value in (0, 1) for value in distinct) and {bool} < set(map(type, values)) - {type(None)}:
-        raise TypeError("a set takes True for 1")
-    read, errors = attempt(field.read, distinct, field.missing or 0)
-    faulty = {distinct[place]: error for place, error in errors.items()}
-    by_place = (
-        {place: faulty[value] for place, value in enumerate(values) if value in faulty} if faulty else {}
-    )
-    if len(distinct) == 1:
-        return read[0], by_place
-    return list(map(dict(zip(distinct, read, strict=True)).__getitem__, values)), by_place

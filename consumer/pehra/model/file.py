@@ -12,6 +12,7 @@ from pehra.compiled import Array
 from pehra.errors import FormatError, PehraError
 from pehra.features.tracker import Page
 from pehra.messages import wire
+from pehra.messages.currencies import DEFAULT_CURRENCY
 from pehra.messages.hashing import Hasher
 from pehra.messages.internal import CarriedOver
 from pehra.model.versions import Snapshot
@@ -61,14 +62,25 @@ class ModelFile(Struct, frozen=True, tag="model file"):
     snapshot: Snapshot
     warm_start: WarmStartState | None = field(name="past")
     """Only a replay saves this."""
+    currency: str = ""
+    """Empty in format 1, which knew of none."""
 
     @classmethod
     def of(
         cls, settings: Settings, snapshot: Snapshot, warm_start: WarmStartState | None = None
     ) -> "ModelFile":
-        return cls(Hasher(settings.secret).fingerprint, str(settings.timezone), snapshot, warm_start)
+        fingerprint, currency = (
+            Hasher(settings.secret).fingerprint,
+            settings.input.currency or DEFAULT_CURRENCY,
+        )
+        return cls(fingerprint, str(settings.timezone), snapshot, warm_start, currency)
 
     def check_fits(self, settings: Settings) -> None:
+        if self.currency not in ("", ours := settings.input.currency or DEFAULT_CURRENCY):
+            raise PehraError(
+                f"The model was made from amounts in {self.currency}, and this deployment's are in {ours}. "
+                "Set input.currency alike in both."
+            )
         if self.fingerprint != Hasher(settings.secret).fingerprint:
             raise PehraError(
                 "The model was made under another secret, so it would know no payer or payee here. "

@@ -34,7 +34,7 @@ class Feed:
         arrived = slice(None if before_ms is None else self._times_ms.searchsorted(before_ms))
         said, positions = self.rows["verdict"][arrived], self.positions[arrived]
         verdicts = np.full(len(self.payments), UNKNOWN, np.uint8)
-        verdicts[self.payments.columns.get("failed", [])] = FAILED
+        verdicts[self._failed] = FAILED
         is_outcome = (said == FAILED) | (said == WENT_THROUGH)
         for kind in (is_outcome, ~is_outcome):
             matched = kind & (positions != ABSENT)
@@ -58,6 +58,16 @@ class Feed:
 
     def reports_by(self, time_ms: int) -> int:
         return int((self.rows["time_ms"][self._reports] <= time_ms).sum())
+
+    @cached_property
+    def _failed(self) -> Array:
+        """Where the payments are that failed. A later row with the same id can change an outcome."""
+        columns = self.payments.columns
+        failed = columns.get("failed", np.zeros(len(self.payments), bool)).copy()
+        if failed.any():
+            settled = np.flatnonzero(failed | columns.get("went_through", False))
+            failed[positions_of(self.payments.id_hashes[settled], self.payments)] = failed[settled]
+        return np.flatnonzero(failed)
 
     @cached_property
     def _reports(self) -> Array:

@@ -9,6 +9,7 @@ from pehra.errors import PehraError
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.publish import publish
 from pehra.messages import wire
+from pehra.messages.currencies import DEFAULT_CURRENCY
 from pehra.messages.hashing import Hasher
 from pehra.service import keys
 from pehra.settings import Settings
@@ -28,6 +29,7 @@ class Manifest(Struct, frozen=True, tag="manifest"):
             "secret": Hasher(settings.secret).fingerprint,
             "timezone": str(settings.timezone),
             "input.amount_unit": settings.input.amount_unit,
+            "input.currency": settings.input.currency or DEFAULT_CURRENCY,
             "kafka.partitions": str(settings.kafka.partitions),
         }
         return cls(secrets.token_hex(8), fixed)

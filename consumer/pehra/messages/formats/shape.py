@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import msgspec
@@ -23,6 +25,7 @@ class Shape:
             key: Shape(rest) if rest else None for key, rest in below.items()
         }
         """What is wanted under each key. None stands for the value itself."""
+        self.columns = {key: slice(place, None, len(self.keys)) for place, key in enumerate(self.keys)}
         names = {f"key{place}": key for place, key in enumerate(self.keys)}
         fields = [(name, _type_of(self.keys[key]), None) for name, key in names.items()]
         self.type = msgspec.defstruct("Wanted", fields, rename=names, gc=False)
@@ -50,8 +53,8 @@ class Objects:
 
     def __init__(self, shape: Shape, objects: Column) -> None:
         self._shape = shape
-        columns = zip(*map(astuple, objects), strict=True) if objects else [()] * len(shape.keys)
-        self._columns: dict[str, Column] = dict(zip(shape.keys, columns, strict=True))
+        # Slices of one flat list. zip(*rows) would keep a tuple for each row, and so wake the collector.
+        self._flat: list[Any] = reduce(iadd, map(astuple, objects), [])
         self._inside: dict[str, Objects] = {}
 
     @classmethod
@@ -62,14 +65,14 @@ class Objects:
 
     def at(self, path: Keys) -> Column:
         if len(path) == 1:
-            return self._columns[path[0]]
+            return self._flat[self._shape.columns[path[0]]]
         if path[0] not in self._inside:
             self._inside[path[0]] = self.under(path[0])
         return self._inside[path[0]].at(path[1:])
 
     def under(self, key: str, rows: Iterable[object] | None = None) -> "Objects":
         """The objects under a key. Where `rows` is given, those that it does not mark count as empty."""
-        values, shape = self._columns[key], self._shape.keys[key]
+        values, shape = self.at((key,)), self._shape.keys[key]
         assert shape is not None
         if rows is not None:
             values = [value if wanted else None for value, wanted in zip(values, rows, strict=True)]

@@ -1,14 +1,14 @@
 """JSON files. Each message is decoded just as it is on Kafka, and each dotted path is a column."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
-from itertools import islice
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 import polars as pl
 
 from pehra.errors import PehraError
@@ -26,12 +26,13 @@ _MAX_PATH_KEYS = 16
 _ONE_DOCUMENT = re.compile(r"\s*(\[\s*[{\[\]]|\{\s*\n|[{\[].*\s*\Z)")
 """An array, an object spread over lines, or all on one line."""
 
-_Numbered = list[tuple[int, bytes]]
+_Blocks = Callable[[], Iterable[list[bytes]]]
+"""Gives the file's lines or elements, some at a time."""
 
 
 class _JsonCells:
-    def __init__(self, decoder: Decoder, numbered: _Numbered) -> None:
-        numbers, self._texts = zip(*numbered, strict=True)
+    def __init__(self, decoder: Decoder, lines: pl.Series, texts: list[bytes]) -> None:
+        self.lines, self._texts = lines, texts
         messages = decoder.decode(self._texts)
         self.size, self.faults, self.skips, self.at = (
             messages.size,
@@ -39,7 +40,6 @@ class _JsonCells:
             messages.skips,
             messages.at,
         )
-        self.lines = pl.Series(numbers)
 
     def series(self, path: Keys) -> pl.Series:
         return texts_of(self.at(path))
@@ -51,41 +51,36 @@ class _JsonCells:
 def open_json(path: Path, wanted: Collection[str]) -> Table:
     with open_text(path) as text:
         is_one_document = _ONE_DOCUMENT.match(text.read(MAX_LINE))
-    messages = _elements(path, wanted).__iter__ if is_one_document else partial(_lines, path)
+    read: _Blocks = cache(partial(_elements, path, wanted)) if is_one_document else partial(_lines, path)
+    first = next(filter(None, (list(filter(bytes.strip, block)) for block in read())), [])[:_HEADERS_FROM]
     found: dict[Keys, None] = {}
-    for _, message in islice(messages(), _HEADERS_FROM):
+    for message in first:
         if len(message) <= MAX_MESSAGE_BYTES and len(found) < MAX_COLUMNS:
             found |= dict.fromkeys(_paths(_object_in(message.decode()) or {}, ()))
-    if not found and next(messages(), None):
+    if first and not found:
         raise PehraError(
             f"{path} does not begin with JSON objects. Each may have up to {MAX_MESSAGE_BYTES:,} bytes, "
             "and about 1,000 levels."
         )
-    return Table(row_paths(list(found)), partial(_chunks, messages), has_header_row=False)
+    return Table(row_paths(list(found)), partial(_chunks, read), has_header_row=False)
 
 
-def _chunks(
-    messages: Callable[[], Iterator[tuple[int, bytes]]], paths: Sequence[Keys]
-) -> Iterator[_JsonCells]:
-    decoder, some, size = Decoder(paths), [], 0
-    most = chunk_rows(len(paths))
-    for numbered in messages():
-        some.append(numbered)
-        size += len(numbered[1])
-        if len(some) == most or size > MAX_LINE:
-            yield _JsonCells(decoder, some)
-            some, size = [], 0
-    if some:
-        yield _JsonCells(decoder, some)
+def _chunks(read: _Blocks, paths: Sequence[Keys]) -> Iterator[_JsonCells]:
+    decoder, most, passed = Decoder(paths), chunk_rows(len(paths)), 0
+    for block in read():
+        for start in range(0, len(block), most):
+            texts = list(map(bytes.strip, block[start : start + most]))
+            if len(filled := np.fromiter(map(len, texts), np.int64).nonzero()[0]):
+                yield _JsonCells(decoder, pl.Series(passed + start + 1 + filled), list(filter(None, texts)))
+        passed += len(block)
 
 
-def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
+def _lines(path: Path) -> Iterator[list[bytes]]:
     with open_text(path) as text:
-        lines = (line for block in blocks(text) for line in block.encode().splitlines())
-        yield from (numbered for numbered in enumerate(lines, 1) if numbered[1].strip())
+        yield from (block.encode().removesuffix(b"\n").split(b"\n") for block in blocks(text))
 
 
-def _elements(path: Path, wanted: Collection[str]) -> _Numbered:
+def _elements(path: Path, wanted: Collection[str]) -> list[list[bytes]]:
     """The messages of a file that must be decoded whole. They are numbered as if each had a line."""
     with open_text(path) as text:
         if len(document := text.read(MAX_DOCUMENT + 1)) > MAX_DOCUMENT:
@@ -95,7 +90,7 @@ def _elements(path: Path, wanted: Collection[str]) -> _Numbered:
             )
     tops = {plain(source.partition(".")[0]) for source in wanted}
     values = msgspec.json.Decoder(msgspec.Raw).decode_lines(document)
-    return list(enumerate((bytes(one) for value in values for one in _unpacked(value, tops)), 1))
+    return [[bytes(one) for value in values for one in _unpacked(value, tops)]]
 
 
 def _unpacked(value: msgspec.Raw, wanted_keys: Collection[str]) -> list[msgspec.Raw]:

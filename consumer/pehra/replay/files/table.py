@@ -122,6 +122,7 @@ def header_fit(row: Sequence[str | None], wanted: Collection[str]) -> tuple[int,
 def time_order(time_ms: Array) -> Array:
     """Ties keep the file's order, or its reverse when the file runs from newest to oldest."""
     steps_ms = np.diff(time_ms[time_ms != 0])  # a label with no time says nothing of the direction
-    if np.sum(steps_ms < 0) > np.sum(steps_ms > 0):
+    # Twice, because a file of updates steps back to each earlier payment about as often as it steps on.
+    if np.sum(steps_ms < 0) > 2 * np.sum(steps_ms > 0):
         return len(time_ms) - 1 - np.argsort(time_ms[::-1], kind="stable")
     return np.argsort(time_ms, kind="stable")
