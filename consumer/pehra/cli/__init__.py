@@ -11,6 +11,7 @@ from pehra.cli.blocking import blocking
 from pehra.cli.compare import compare
 from pehra.cli.dead_letters import dead_letters
 from pehra.cli.demo import demo
+from pehra.cli.doctor import doctor
 from pehra.cli.labels import labels
 from pehra.cli.learn import learn
 from pehra.cli.model import model
@@ -35,6 +36,7 @@ app.command()(simulate)
 app.command()(replay)
 app.command()(compare)
 app.command()(topics)
+app.command()(doctor)
 for name, group in {
     "model": model,
     "labels": labels,

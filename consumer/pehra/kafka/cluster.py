@@ -96,7 +96,7 @@ class Cluster:
 
     def prepare(self) -> None:
         """Create the topics that are missing, and refuse those that are unsafe."""
-        self._check_client_settings()
+        self.check_client_settings()
         admin, planned = self.admin, list(self.topics.values())
         if self.embedded:  # it has no admin requests, and makes a topic when a producer asks about it
             producer = Producer(client_config(self.settings))
@@ -123,7 +123,7 @@ class Cluster:
         if weakness := provision.weak_replication(metadata, planned):
             log.warning("%s", weakness)
 
-    def _check_client_settings(self) -> None:
+    def check_client_settings(self) -> None:
         """Some are wrong only for a producer or a group member. With no brokers, these two reach nothing."""
         alone = {"bootstrap.servers": "", "log_level": 0}
         with checking(self.settings):

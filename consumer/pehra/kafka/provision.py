@@ -22,6 +22,7 @@ _PORTABLE = (
 )
 """The settings that even MSK Serverless accepts. They are all that Pehra needs; the rest is tuning."""
 
+_TUNING = {"segment.bytes", "delete.retention.ms"}
 _MANAGED_LEAST = {"segment.bytes": 50 * 2**20, "segment.ms": 4 * HOUR_MS}
 _REFUSED_SETTING = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST)
 
@@ -40,17 +41,18 @@ def _offers(topic: Topic, replicas: int) -> list[Config]:
     return [best, roomy, portable(best)]
 
 
-def create_missing(admin: AdminClient, topics: list[Topic]) -> None:
+def create_missing(admin: AdminClient, topics: list[Topic], pretend: bool = False) -> None:
     """It asks for three replicas however many brokers it sees, because one may be down just now."""
     existing = admin.list_topics(timeout=REQUEST_TIMEOUT_S).topics
     missing, replicas, offer = {t.name: t for t in topics if t.name not in existing}, REPLICAS, 0
     while missing:
         wanted = [_new_topic(topic, replicas, offer) for topic in missing.values()]
-        answers = admin.create_topics(wanted, request_timeout=30)
+        answers = admin.create_topics(wanted, request_timeout=30, validate_only=pretend)
         errors = {name: error for name, answer in answers.items() if (error := _failure(answer))}
         missing = {name: missing[name] for name in errors}
         if not errors:
-            _report(len(wanted), replicas, offer)
+            if not pretend:
+                _report(len(wanted), replicas, offer)
             return
         name, error = next(iter(errors.items()))
         if error.code() == KafkaError.INVALID_REPLICATION_FACTOR and replicas > 1:
@@ -100,10 +102,20 @@ def unsafe(topic: Topic, actual: Mapping[str, str | None]) -> str | None:
     if not (wrong := [name for name, needed in topic.needs.items() if not _meets(actual.get(name), needed)]):
         return None
     has = ", ".join(f"{name}={actual[name]}" for name in wrong)
-    return f"Topic {topic.name} has {has}, which could lose data. {how_to_set(topic, wrong)}"
+    return f"Topic {topic.name} has {has}, which could lose data. {_how_to_set(topic, wrong)}"
 
 
-def how_to_set(topic: Topic, names: list[str]) -> str:
+def untuned(topic: Topic, actual: Mapping[str, str | None]) -> str | None:
+    """The settings that keep a compacted topic longer than it need be, and their remedy."""
+    most = {
+        name: max(int(topic.config[name]), _MANAGED_LEAST.get(name, 0)) for name in _TUNING & {*topic.config}
+    }
+    if not (loose := sorted(name for name in most if int(actual.get(name) or 0) > most[name])):
+        return None
+    return f"Topic {topic.name} is compacted late, which slows every restore. {_how_to_set(topic, loose)}"
+
+
+def _how_to_set(topic: Topic, names: list[str]) -> str:
     settings = ",".join(f"{name}={topic.config[name]}" for name in names)
     return f"Fix it with: kafka-configs.sh --alter --topic {topic.name} --add-config {settings}"
 

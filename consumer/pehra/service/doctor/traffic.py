@@ -1,0 +1,81 @@
+"""Checks of the newest messages in the user's topics."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+
+from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Message
+
+from pehra.kafka.cluster import Cluster
+from pehra.kafka.reader import Reader
+from pehra.kafka.topics import label_topics
+from pehra.messages.incoming import Parser
+from pehra.service import decoding
+from pehra.service.doctor.finding import Finding
+from pehra.stages.fold import Stream
+
+_SAMPLE_OFFSETS, _SAMPLE_PARTITIONS = 100, 12
+_LISTEN_S = 2.0
+_MOST_SKEW_S = 0.25
+
+
+def clock(cluster: Cluster) -> Iterator[Finding]:
+    """Kafka tells the time only by stamping a record, so this needs payments to arrive meanwhile."""
+    topic, stamps = cluster.name(Stream.TRANSACTIONS), []
+    if topic in cluster.existing_topics():
+        with cluster.reader("score") as reader:
+            reader.follow(topic, reader.bounds(topic, 0)[1])
+            until_s = time.monotonic() + _LISTEN_S
+            while time.monotonic() < until_s:
+                stamps += [(record.timestamp(), time.time()) for record in reader.more(0.01)]
+    if not stamps:
+        yield Finding("warn", "Not measured, since no payment arrived. Run this again while payments flow.")
+        return
+    ahead_s = min(read_s - stamp_ms / 1000 for (_, stamp_ms), read_s in stamps)
+    whose = "broker's" if stamps[0][0][0] == TIMESTAMP_LOG_APPEND_TIME else "producer's"
+    if abs(ahead_s) <= _MOST_SKEW_S:
+        yield Finding("ok", f"This clock is within {_MOST_SKEW_S:g} s of the {whose}.")
+    else:
+        yield Finding(
+            "warn",
+            f"This clock is {abs(ahead_s):.1f} s {'ahead of' if ahead_s > 0 else 'behind'} the {whose}, "
+            "so Pehra would misjudge which scores are late. Run NTP on both machines.",
+        )
+
+
+def sample(cluster: Cluster) -> Iterator[Finding]:
+    existing = cluster.existing_topics()
+    with cluster.reader("score") as reader:
+        for key, layout in ({str(Stream.TRANSACTIONS): None} | label_topics(cluster.settings)).items():
+            if (topic := cluster.name(key)) not in existing:
+                continue
+            if not (records := _newest(reader, topic)):
+                yield Finding("warn", f"{topic} is empty, so its layout is not checked.")
+                continue
+            parser = Parser(cluster.settings, cluster.find_schema, layout)
+            parse = parser.payments if key == Stream.TRANSACTIONS else parser.labels
+            [batch] = decoding.incoming(records)
+            block, rejections = parse(batch.values, batch.arrived_ms)
+            yield _verdict(
+                topic, len(records), len(block.rows), [rejection.reason for rejection in rejections]
+            )
+
+
+def _newest(reader: Reader, topic: str) -> list[Message]:
+    records: list[Message] = []
+    for partition in range(min(reader.partitions(topic), _SAMPLE_PARTITIONS)):
+        end = reader.committed_end(topic, partition)
+        records += chain.from_iterable(reader.read(topic, partition, end - _SAMPLE_OFFSETS, end))
+    return records
+
+
+def _verdict(topic: str, sampled: int, read: int, reasons: list[str]) -> Finding:
+    text = f"Of the newest {sampled:,} messages in {topic}, {read:,} can be used"
+    if skipped := sampled - read - len(reasons):
+        text += f", and the settings skip {skipped:,}"
+    if not reasons:
+        return Finding("ok" if read else "warn", f"{text}.")
+    causes = "; ".join(f"{reason} ({count:,})" for reason, count in Counter(reasons).most_common(3))
+    remedy = "Mend the producer, or map its fields under [input]."
+    return Finding("fail" if len(reasons) > read else "warn", f"{text}. The rest: {causes}. {remedy}")
