@@ -1,4 +1,4 @@
-"""Writes the tables of settings.md and metrics.md from the code. `make generated` runs it."""
+"""Writes the tables of settings.md, metrics.md and features.md from the code. `make generated` runs it."""
 
 import json
 from pathlib import Path
@@ -6,6 +6,8 @@ from typing import Literal, get_args, get_origin
 
 from pydantic import BaseModel
 
+from pehra.features.catalogue import BUILT_IN
+from pehra.features.payment_names import payment_names
 from pehra.monitor import catalogue
 from pehra.settings import Settings
 
@@ -55,7 +57,17 @@ def metrics():
         yield table(heading, ["Metric", "Labels", "Meaning"], rows)
 
 
-PAGES = {HERE / "settings.md": settings, HERE / "metrics.md": metrics}
+def features():
+    def row(feature):
+        value = float(f"{feature.scale.value_at(0.6 if feature.knots != (2,) else 1):.1g}")
+        return code(feature.name), f"{value:g}", feature.say(value)
+
+    fields = payment_names(Settings())
+    rows = [row(feature) for feature in BUILT_IN if feature.name not in fields]
+    yield table("Built in", ["Feature", "A value", "What that says"], rows)
+
+
+PAGES = {HERE / "settings.md": settings, HERE / "metrics.md": metrics, HERE / "features.md": features}
 
 
 def render(page):

@@ -49,7 +49,7 @@ class Reasons:
 
 def _topic(feature: str) -> str:
     role, _, measure = feature.partition("_")
-    if role in ROLES and measure in (STANDING.names or ()):
+    if role in ROLES and measure.startswith(("fraud", *(STANDING.names or ()))):
         return f"reports on the {role}"
     return next((start for start in _ALIKE if feature.startswith(start)), feature)
 

@@ -84,6 +84,21 @@ def _about(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 9.95 else f"{value:.2g}"
 
 
+def _lapse(minutes: float) -> str:
+    """
+    >>> _lapse(0.4), _lapse(1), _lapse(38.2), _lapse(190), _lapse(5000)
+    ('24 seconds', '1 minute', '38 minutes', '3 hours', '3 days')
+    """
+    units = ((2880, 1440, "day"), (120, 60, "hour"), (1, 1, "minute"))
+    _, size, unit = next((unit for unit in units if minutes >= unit[0]), (0, 1 / 60, "second"))
+    count = round(minutes / size)
+    return f"{count:,} {unit}{'s' * (count != 1)}"
+
+
+def _days_ago(words: str) -> Callable[[float], str]:
+    return lambda days: f"{words} {_lapse(days * 1440)} ago"
+
+
 # The payment
 
 
@@ -144,7 +159,7 @@ def hour_z(seen: Seen) -> Array:
 
 @feature(
     log(0.1, 1e5),
-    lambda minutes: f"{_about(minutes)} minutes since this payer's last payment",
+    lambda minutes: f"{_lapse(minutes)} since this payer's last payment",
     (12,),
     tactic_free=True,
 )
@@ -165,7 +180,9 @@ def week_outliers(seen: Seen) -> Array:
 def _acquaintance(minutes: float) -> str:
     if minutes >= LONG_KNOWN_MINUTES:
         return "payee is known to this payer"
-    return f"payee was new to this payer {_about(minutes)} minutes ago" if minutes > 1 else "payee is new"
+    return (
+        f"payee was new to this payer {_lapse(minutes)} ago" if minutes > 1 else "payee is new to this payer"
+    )
 
 
 @feature(log(1, LONG_KNOWN_MINUTES), _acquaintance, knots=(8,), tactic_free=True)
@@ -181,7 +198,7 @@ def new_device(seen: Seen) -> Array:
     return np.where((device != 0) & (devices[:, 0] != 0), ~known.any(axis=1), np.nan)
 
 
-@feature(log(0.01, 30), lambda days: f"this payer changed device {_about(days)} days ago", knots=(8,))
+@feature(log(0.01, 30), _days_ago("this payer changed device"), knots=(8,))
 def days_since_new_device(seen: Seen) -> Array:
     since_ms = seen.payer["device_since_ms"]
     return np.where(since_ms, (seen.payment["time_ms"] - since_ms) / DAY_MS, np.nan)
@@ -203,16 +220,7 @@ _SPAN_NAMES = {"10m": "10 minutes", "1h": "hour", "1d": "day", "7d": "week", "30
 BUILT_IN += [_velocity(span, *names) for span, names in enumerate(_SPAN_NAMES.items())]
 
 
-def _first_seen(role: str) -> Callable[[float], str]:
-    def say(days: float) -> str:
-        return f"{role} first seen " + (
-            f"{_about(days * 24)} hours ago" if days < 1 else f"{_about(days)} days ago"
-        )
-
-    return say
-
-
-@feature(log(0.001, 365), _first_seen("payer"), knots=(12,), tactic_free=True)
+@feature(log(0.001, 365), _days_ago("payer first seen"), knots=(12,), tactic_free=True)
 def payer_age_days(seen: Seen) -> Array:
     first_ms = seen.payer["first_ms"]
     return np.where(first_ms, (seen.payment["time_ms"] - first_ms).clip(0) / DAY_MS, np.nan)
@@ -227,14 +235,14 @@ def payee_payments(seen: Seen) -> Array:
     return number
 
 
-@feature(log(0.001, 365), _first_seen("payee"), knots=(16,), tactic_free=True)
+@feature(log(0.001, 365), _days_ago("payee first seen"), knots=(16,), tactic_free=True)
 def payee_age_days(seen: Seen) -> Array:
     return seen.payee["age_days"]
 
 
 @feature(
     log(0.1, 1e5),
-    lambda minutes: f"{_about(minutes)} minutes since this payee was last paid",
+    lambda minutes: f"{_lapse(minutes)} since this payee was last paid",
     (12,),
     tactic_free=True,
 )
@@ -326,7 +334,7 @@ def _standing(role: str, field: str, scale: Scale, words: str, knots: int) -> Fe
     return Feature(
         f"{role}_{field}",
         scale,
-        lambda value: words.format(role=role, about=_about(value), value=value),
+        lambda value: words.format(role=role, about=_about(value), lapse=_lapse(value * 1440), value=value),
         lambda seen: seen.standings[place][field],
         (knots,),
     )
@@ -337,8 +345,8 @@ for _role in ROLES:
         _standing(_role, "frauds", log(0.05, 50), "{role} has about {about} recent fraud reports", 12),
         _standing(_role, "fraud_share", linear(0, 1), "{value:.0%} of the {role}'s payments were fraud", 12),
         _standing(_role, "streak", log(1, 12), "{role} had a run of {value:.0f} reported as fraud", 6),
-        _standing(_role, "streak_days", linear(0, 46), "{role}'s run of fraud began {about} days ago", 24),
-        _standing(_role, "quiet_days", log(0.1, 90), "{role}'s last known fraud was {about} days ago", 24),
+        _standing(_role, "streak_days", linear(0, 46), "{role}'s run of fraud began {lapse} ago", 24),
+        _standing(_role, "quiet_days", log(0.1, 90), "{role}'s last known fraud was {lapse} ago", 24),
         _standing(
             _role, "goods_since", linear(0, 16), "{role} had {value:.0f} good payments since fraud", 17
         ),
