@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from threading import Event
 from typing import TYPE_CHECKING, Any
 
-from confluent_kafka import Consumer, KafkaException, Producer
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient, MemberDescription
 
 from pehra.errors import PehraError
@@ -82,9 +82,14 @@ class Cluster:
         if self.embedded:  # it cannot describe a group, and only the demo's own threads can reach it
             return []
         self.admin.poll(0)  # its errors queue up until then
-        [group] = self.admin.describe_consumer_groups([self.group(service)], request_timeout=3).values()
+        # If this request timed out inside librdkafka, it would corrupt the heap (issue 4605). So it is given
+        # longer than any connection attempt, and the waiting is cut short here instead.
+        [group] = self.admin.describe_consumer_groups([self.group(service)], request_timeout=600).values()
         try:
-            return list(group.result().members)
+            return list(group.result(REQUEST_TIMEOUT_S).members)
+        except TimeoutError:
+            why = "the group's coordinator does not answer"
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT, why)) from None
         except KafkaException as failure:
             refuse_if_denied(failure.args[0], "Describe its consumer groups")
             raise
@@ -151,6 +156,7 @@ class Cluster:
             "fetch.queue.backoff.ms": 10,  # the default stalls a fast consumer for a second
             "fetch.error.backoff.ms": 100,
             "retry.backoff.ms": 10,
+            "socket.timeout.ms": 10_000,  # the default waits a minute for a broker that has frozen
             "queued.max.messages.kbytes": 16_384,
             "topic.metadata.refresh.interval.ms": 30_000,
             **_QUICK_FAILOVER,

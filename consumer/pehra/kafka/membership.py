@@ -3,7 +3,7 @@
 import logging
 import secrets
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from threading import Event
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 class Peers:
     """The group's other members, as their `group.instance.id` describes them.
 
-    That id is made of digests: of the member's transactional id, which also gives members a lasting order,
+    That id is made of digests: of the member's transactional id, which gives the members a lasting order,
     and of each setting that all must share. So it is always the living members that are compared.
     """
 
@@ -33,11 +33,6 @@ class Peers:
         self._shared = {name: _digest(f"{name}={value}") for name, value in shared.items()}
         # The random part makes a restart a new member. Kafka would hand it its old, perhaps stale, share.
         self.instance_id = ".".join([_digest(writer), secrets.token_hex(4), *self._shared.values()])
-
-    def gone(self, writers: Iterable[str]) -> set[str]:
-        """Those of these transactional ids whose processes are not in the group."""
-        present = {instance_id.partition(".")[0] for instance_id in self._instance_ids()}
-        return {writer for writer in writers if _digest(writer) not in present} - {self.writer}
 
     def await_agreement(self, stop: Event) -> None:
         """A member that was killed stays listed for a session, so it gets that long to go."""

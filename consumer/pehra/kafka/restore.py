@@ -1,6 +1,7 @@
 """Bringing partitions back to their last commit, on a thread of its own so that the others keep working."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from queue import SimpleQueue
@@ -22,8 +23,8 @@ from pehra.kafka.transactions import connected
 from pehra.messages import wire
 from pehra.stages.fold import Stream
 
-_LIVING_WRITER_S = 0.2
-"""A transaction that stays open for longer may be that of a dead process."""
+_LIVING_WRITER_S = 0.25
+"""A living process ends its transaction before a rebalance, and Kafka then needs less than this."""
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ class Restorer:
     """Runs one restore at a time. It keeps its connections between them, since payments wait meanwhile."""
 
     def __init__(self, cluster: Cluster, service: str, peers: Peers, monitor: Observer) -> None:
-        self._cluster, self._service, self._peers, self._monitor = cluster, service, peers, monitor
+        self._cluster, self._service, self._writer, self._monitor = cluster, service, peers.writer, monitor
         self._results: SimpleQueue[Task | Exception] = SimpleQueue()
         self._cancel = Event()
         self._thread: Thread | None = None
@@ -98,18 +99,29 @@ class Restorer:
         """The previous owner may have a transaction open, with its offsets already accepted."""
         topic, keys = self._cluster.name(Stream.CHECKPOINTS), set(names.values())
         partitions = [TopicPartition(*key) for key in names]
-        try:
-            self._reader.await_decided(partitions, _LIVING_WRITER_S)
-        except KafkaException:
+        if not self._decided_soon(partitions):
             earlier = self._reader.newest(topic, keys, self._reader.committed_end(topic, 0))
-            writers = {wire.decode(earlier[key], Checkpoint).writer for key in keys & earlier.keys()}
-            for writer in self._peers.gone(writers - {""}):
-                Thread(target=self._fence, args=[writer], name="fence", daemon=True).start()
+            owned = defaultdict(list)
+            for key, name in names.items():
+                if name in earlier:
+                    owned[wire.decode(earlier[name], Checkpoint).writer].append(TopicPartition(*key))
+            for writer in owned.keys() - {"", self._writer}:
+                if not self._decided_soon(owned[writer]):
+                    Thread(target=self._fence, args=[writer], name="fence", daemon=True).start()
             self._reader.await_decided(partitions)
         return self._reader.newest(topic, keys)
 
+    def _decided_soon(self, partitions: list[TopicPartition]) -> bool:
+        with suppress(KafkaException):
+            self._reader.await_decided(partitions, _LIVING_WRITER_S)
+            return True
+        return False
+
     def _fence(self, writer: str) -> None:
-        """End a dead process's transaction, which would hold up every reader until it timed out."""
+        """End a dead process's transaction, which would hold up every reader until it timed out.
+
+        If the process lives after all, it finds its commit in doubt, and goes on with a new producer.
+        """
         with suppress(KafkaException):
             connected(self._cluster.producer_config(writer)).init_transactions(REQUEST_TIMEOUT_S)
 
