@@ -348,7 +348,11 @@ for _role in ROLES:
         _standing(_role, "streak_days", linear(0, 46), "{role}'s run of fraud began {lapse} ago", 24),
         _standing(_role, "quiet_days", log(0.1, 90), "{role}'s last known fraud was {lapse} ago", 24),
         _standing(
-            _role, "goods_since", linear(0, 16), "{role} had {value:.0f} good payments since fraud", 17
+            _role,
+            "goods_since",
+            linear(0, 16),
+            "{role} was reported, with {value:.0f} good payments since",
+            17,
         ),
         _standing(
             _role,

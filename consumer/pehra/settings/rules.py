@@ -1,5 +1,6 @@
 """Rules as they are written, in the settings or in a file of their own."""
 
+import re
 from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
@@ -15,6 +16,7 @@ from pydantic import (
 from pehra.settings.section import Section, setting
 
 MAX_RULES = 128
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 class Rule(Section):
@@ -27,8 +29,8 @@ class Rule(Section):
     @field_validator("name", "reason")
     @classmethod
     def _one_line(cls, text: str) -> str:
-        if not text.isprintable():
-            raise ValueError("must be one line, with no invisible character")
+        if _CONTROL.search(text):
+            raise ValueError("must be one line, with no control character")
         return text
 
     @field_validator("name")
