@@ -11,7 +11,7 @@ from pehra.api.problems import MEDIA_TYPE
 from pehra.messages.events import CHANNELS, KINDS
 from pehra.messages.fields import REQUIRED
 from pehra.messages.layout import laid_out
-from pehra.messages.outgoing import ScoreMessage as ScoreMessage
+from pehra.messages.outgoing import ScoreMessage
 from pehra.messages.vocabulary import MAX_TEXT_LENGTH
 from pehra.settings import Settings
 

@@ -28,6 +28,8 @@ SCORED = np.dtype(
         ("action", "u1"),
         ("failed", "?"),
         ("warm", "?"),  # the model had learnt enough for the score to mean something
+        ("model", "<u4"),  # the version that scored it
+        ("remark", "<i8"),  # the hash of its reasons and rules; 0 if it has none
         *DECISION_FIELDS,
     ]
 )
@@ -54,7 +56,12 @@ class _NamesRules(Struct, frozen=True, kw_only=True):
     """The names behind the rows' `rule_hits`, if a rule may have hit any."""
 
 
-class Scored(_NamesRules, frozen=True, tag="scored"):
+class _HasRemarks(_NamesRules, frozen=True, kw_only=True):
+    remarks: dict[int, bytes] = {}
+    """What the rows' `remark` stands for."""
+
+
+class Scored(_HasRemarks, frozen=True, tag="scored"):
     """Payments for the ledger."""
 
     rows: Array

@@ -51,11 +51,15 @@ class ScoreMessage(Struct, omit_defaults=True, gc=False):
 
 def render(block: Scores, encode: Callable[[ScoreMessage], bytes] = encode_json) -> Iterator[bytes]:
     """One message for each payment."""
+    return map(encode, score_messages(block))
+
+
+def score_messages(block: Scores) -> Iterator[ScoreMessage]:
     rows = block.rows
-    messages = map(
+    return map(
         ScoreMessage,
         block.ids,
-        np.datetime_as_string(rows["stated_ms"].astype("datetime64[ms]"), timezone="UTC").tolist(),
+        utc_texts(rows["stated_ms"]),
         block.scores.tolist(),
         _ACTIONS[rows["action"]].tolist(),
         map(block.reasons.get, range(len(rows)), repeat(())),
@@ -63,4 +67,14 @@ def render(block: Scores, encode: Callable[[ScoreMessage], bytes] = encode_json)
         block.rule_set.matched(rows) if block.rule_set else repeat(()),
         *(flag.tolist() for flag in (rows["late"], ~rows["warm"], rows["weight"] > 1)),
     )
-    return map(encode, messages)
+
+
+def score_of(margins: Array) -> Array:
+    """From the 32 bits that a SCORED row keeps, so that the row gives back the very score that was served."""
+    scores: Array = 1 / (1 + np.exp(-margins.astype(np.float32).astype(np.float64)))
+    return scores
+
+
+def utc_texts(times_ms: Array) -> list[str]:
+    texts: list[str] = np.datetime_as_string(times_ms.astype("datetime64[ms]"), timezone="UTC").tolist()
+    return texts

@@ -1,7 +1,7 @@
 """SCORE: features, a score and an action for each payment of one partition's payers."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from msgspec import Struct, field, structs
@@ -19,7 +19,8 @@ from pehra.features.payer import minutes_known
 from pehra.messages import wire
 from pehra.messages.events import FAILED, LABEL, TIMES, WENT_THROUGH, Payments
 from pehra.messages.internal import BLOCK, REVIEW, SCORED, Scored
-from pehra.messages.outgoing import Scores
+from pehra.messages.outgoing import Scores, score_of
+from pehra.messages.remarks import attach_remarks, remarks_on
 from pehra.messages.stream_time import StreamTime
 from pehra.model.committee import pack_opinions
 from pehra.settings import Settings
@@ -30,6 +31,7 @@ from pehra.stages.paging import Round
 from pehra.stages.serving_state import ServingState
 
 _COPIED = ("id", "payer", "payee", "device", "amount_paise", "failed", *(name for name, _ in TIMES))
+_MOST_REMARKS = 256  # in one message, which keeps it under 1 MB when every payment is flagged
 _MAX_MARGIN = 30.0  # beyond it, a score would round to exactly 1
 
 
@@ -88,7 +90,7 @@ class Score(Stage[Payments]):
         values, codes = self._basis.measure(seen)
         margins, opinions = serving.committee.consult(codes)
         margins = margins.clip(-_MAX_MARGIN, _MAX_MARGIN)
-        scores, rows = 1 / (1 + np.exp(-margins)), self._rows(payments.rows, margins, values, turn)
+        scores, rows = score_of(margins), self._rows(payments.rows, margins, values, turn)
         rows["opinions"] = pack_opinions(opinions)
         clock_ms = local_ms(self.time.follow(rows), self._settings.timezone)
         reasons = self.policy.decide(
@@ -106,15 +108,22 @@ class Score(Stage[Payments]):
             rule_set,
             values,
         )
-        outcome.sends.append(Send(Stream.SCORES, block))
-        for partition, which in shards(rows["id"][:, 0], self._partitions, BLOCK_ROWS):
-            scored = Scored(rows.take(which), self._basis.names, codes.take(which, axis=0), rule_set=rule_set)
-            if self._settings.kafka.shadow:
-                let_through(scored.rows)
-            outcome.sends.append(Send(Stream.LEDGER, scored, partition))
+        outcome.sends += [Send(Stream.SCORES, block), *self._for_ledger(block, codes)]
         if len(repeats):
             outcome.sends += to_ledger(_new_outcomes(repeats), self._partitions)
         return outcome
+
+    def _for_ledger(self, block: Scores, codes: Array) -> Iterator[Send]:
+        remarks = attach_remarks(block)
+        most = BLOCK_ROWS if len(remarks) <= _MOST_REMARKS else _MOST_REMARKS
+        for partition, which in shards(block.rows["id"][:, 0], self._partitions, most):
+            rows, its_codes = block.rows.take(which), codes.take(which, axis=0)
+            if self._settings.kafka.shadow:
+                let_through(rows)
+            scored = Scored(
+                rows, self._basis.names, its_codes, rule_set=block.rule_set, remarks=remarks_on(rows, remarks)
+            )
+            yield Send(Stream.LEDGER, scored, partition)
 
     def _observe(self, payments: Payments, counts: Counter[Count]) -> tuple[Payments, Array]:
         """Add the payments to their profiles. Returns those to score, and the rows that were sent before."""
@@ -148,6 +157,7 @@ class Score(Stage[Payments]):
         for name in _COPIED:
             rows[name] = payments[name]
         rows["margin"], rows["weight"], rows["warm"] = margins, 1, self._serving_state.warm
+        rows["model"] = self._serving_state.version
         eighths = 8 * np.log2(values[self._basis.names.index("amount_over_usual")])
         rows["surprise"] = np.where(np.isnan(eighths), 0, eighths.round().clip(-127, 127))
         arrived_ms = payments["arrived_ms"]

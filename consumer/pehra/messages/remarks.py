@@ -1,0 +1,46 @@
+"""The part of a score message that does not fit a SCORED row. Few payments have any."""
+
+import numpy as np
+from msgspec import Struct, msgpack
+from xxhash import xxh3_64_intdigest
+
+from pehra.compiled import Array
+from pehra.messages.internal import ALLOW
+from pehra.messages.outgoing import Reason, ScoreMessage, Scores, score_messages, score_of
+
+
+class Remark(Struct, frozen=True, array_like=True, gc=False):
+    id: str = ""
+    """Only of a flagged payment, so that all which one rule or list allowed share a remark."""
+    reasons: list[Reason] = []
+    rules: tuple[str, ...] = ()
+
+    def served(self, id: str, rows: Array) -> ScoreMessage:
+        """The message that was served for this one SCORED row."""
+        scores, model = score_of(rows["margin"]), int(rows["model"][0])
+        [message] = score_messages(Scores([id], rows, scores, np.zeros(1), {0: self.reasons}, model))
+        message.rules = self.rules
+        return message
+
+
+def attach_remarks(block: Scores) -> dict[int, bytes]:
+    """Encode the block's remarks by their hashes, and put each payment's hash in its row."""
+    rows, remarks = block.rows, {}
+    marked = (rows["action"] != ALLOW) | (rows["rule_set"] != 0)
+    marked[list(block.reasons)] = True
+    if not len(places := marked.nonzero()[0]):
+        return {}
+    rules = block.rule_set.matched(rows.take(places)) if block.rule_set else [()] * len(places)
+    hashes = []
+    for i, action, names in zip(places.tolist(), rows["action"][places].tolist(), rules, strict=True):
+        data = msgpack.encode(
+            Remark("" if action == ALLOW else block.ids[i], block.reasons.get(i, []), names)
+        )
+        hashes.append(xxh3_64_intdigest(data) >> 1)
+        remarks[hashes[-1]] = data
+    rows["remark"][places] = hashes
+    return remarks
+
+
+def remarks_on(rows: Array, remarks: dict[int, bytes]) -> dict[int, bytes]:
+    return {key: remarks[key] for key in np.trim_zeros(np.unique(rows["remark"])).tolist()} if remarks else {}
