@@ -12,7 +12,10 @@ def contest(seed, live=2.5, shadow=2.5, fraud_rate=0.01, thresholds=(2.5, 2.5)):
     rng = np.random.default_rng(seed)
     fraud = rng.random(COUNT) < fraud_rate
     margins = [rng.normal(skill * fraud) for skill in (live, shadow)]
-    sides = [Answers(own, own > threshold) for own, threshold in zip(margins, thresholds, strict=True)]
+    sides = [
+        Answers(own, own > threshold, np.zeros(COUNT))
+        for own, threshold in zip(margins, thresholds, strict=True)
+    ]
     return judge(fraud, np.ones(COUNT), np.ones(COUNT), *sides), fraud, margins
 
 
@@ -39,8 +42,10 @@ def test_a_handful_of_frauds_decides_nothing():
     assert contest(0, live=0, shadow=9, fraud_rate=0.0005)[0].winner is None
 
 
-def test_with_equal_scores_a_rule_that_catches_more_wins():
+def test_with_equal_scores_a_rule_that_catches_more_wins_and_a_lucky_threshold_does_not():
     _, fraud, (margins, _) = contest(0)
     by_rule = fraud & (np.arange(COUNT) % 2 == 0)
-    sides = Answers(margins, margins > 2.5), Answers(margins, (margins > 2.5) | by_rule)
-    assert judge(fraud, np.ones(COUNT), np.ones(COUNT), *sides).winner == "shadow"
+    live = Answers(margins, margins > 2.5, np.zeros(COUNT))
+    for rule_sets, winner in ((by_rule, "shadow"), (live.rule_sets, None)):
+        shadow = Answers(margins, live.flagged | by_rule, rule_sets)
+        assert judge(fraud, np.ones(COUNT), np.ones(COUNT), live, shadow).winner == winner

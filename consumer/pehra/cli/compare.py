@@ -70,9 +70,9 @@ def _verdict(contest: "Contest", name: str) -> str:
         better = f"Shadow {name}" if contest.winner == "shadow" else "The live deployment"
         if contest.average_precision.winner:
             return f"{better} is better: its scores rank fraud higher."
-        return f"{better} is better: the scores are level, but its alerts are better chosen."
+        return f"{better} is better: the scores are level, but its rules choose better alerts."
     if contest.frauds < FEWEST_FRAUDS:
         return f"It is too close to call on so few frauds. A verdict needs {FEWEST_FRAUDS}."
-    if contest.recall.winner:
+    if {contest.recall.winner, contest.precision.winner} == {"live", "shadow"}:
         return "It is too close to call: one catches more fraud, and the other raises fewer false alerts."
     return "It is too close to call."

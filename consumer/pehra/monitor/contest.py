@@ -25,6 +25,8 @@ class Answers(NamedTuple):
 
     margins: Array
     flagged: Array
+    rule_sets: Array
+    """Which set of rules it had, for a payment that matched any. Otherwise 0."""
 
 
 class Measure(Struct, frozen=True):
@@ -42,6 +44,7 @@ class Measure(Struct, frozen=True):
 class Contest(Struct, frozen=True):
     payments: int
     frauds: int
+    rules_differ: bool
     average_precision: Measure
     recall: Measure
     rupee_recall: Measure
@@ -50,10 +53,13 @@ class Contest(Struct, frozen=True):
 
     @property
     def winner(self) -> Winner | None:
-        """The scores decide. If they are level, as when only rules differ, the alerts do."""
+        """The scores decide. If they are level, the alerts do, but only between different rules.
+
+        With the same rules, alerts differ by where each budget has put its threshold, which is no merit.
+        """
         if self.frauds < FEWEST_FRAUDS:
             return None
-        by_alerts = {measure.winner for measure in (self.recall, self.precision)} - {None}
+        by_alerts = {self.recall.winner, self.precision.winner} - {None} if self.rules_differ else set()
         return self.average_precision.winner or (by_alerts.pop() if len(by_alerts) == 1 else None)
 
 
@@ -79,7 +85,8 @@ def judge(fraud: Array, rupees: Array, weights: Array, live: Answers, shadow: An
         )
         for ours, its in zip(figures(live), figures(shadow), strict=True)
     ]
-    return Contest(round(payments[0]), int(fraud.sum()), *measures)
+    rules_differ = not np.array_equal(live.rule_sets, shadow.rule_sets)
+    return Contest(round(payments[0]), int(fraud.sum()), rules_differ, *measures)
 
 
 class _Bootstrap:

@@ -42,7 +42,7 @@ def compare(shadow: Cluster, since_ms: int) -> Contest:
             f"Check that `pehra learn --shadow {name}` is running too."
         )
     weights = ours["weight"] * np.where(fraud, 1.0, each_good_for)
-    answers = (Answers(rows["margin"], rows["action"] != ALLOW) for rows in (ours, theirs))
+    answers = (Answers(rows["margin"], rows["action"] != ALLOW, rows["rule_set"]) for rows in (ours, theirs))
     return judge(fraud, ours["amount_paise"] / 100, weights, *answers)
 
 
