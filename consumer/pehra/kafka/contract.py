@@ -43,12 +43,14 @@ class Runnable(Protocol):
     name: ClassVar[str]
     cluster: Cluster
     state_dir: StateDir
-    pace: Pace
     jobs: list[Job]
 
     @property
     def shared_settings(self) -> Mapping[str, str]:
         """Those in which the group's members must agree, or they would split the deployment."""
+
+    @property
+    def pace(self) -> Pace: ...
 
     @property
     def monitor(self) -> Observer: ...

@@ -3,6 +3,7 @@
 from confluent_kafka import KafkaException
 
 from pehra.kafka.reader import Reader
+from pehra.kafka.task import Key
 from pehra.stages.fold import Position
 
 _TIMEOUT_S = 0.5
@@ -12,24 +13,32 @@ _COUNT_EVERY_MS = 30_000
 class EndWatch:
     """A busy partition is never at its end, so "caught up" means past where the end was a moment ago."""
 
-    def __init__(self, reader: Reader, every_ms: int) -> None:
-        self._reader, self._every_ms = reader, every_ms
-        self._goals: dict[int, int] = {}
-        self._asked_ms: dict[int, int] = {}
-        self._partitions, self._counted_ms = 0, 0
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._goals: dict[Key, int] = {}
+        self._asked_ms: dict[Key, int] = {}
+        self._partitions: dict[str, int] = {}
+        self._counted_ms: dict[str, int] = {}
 
-    def positions(self, topic: str, partition: int, read_to: int, now_ms: int) -> list[Position]:
-        behind = False
-        if now_ms - self._asked_ms.get(partition, 0) >= self._every_ms:
-            behind = self._goals.pop(partition, None) is not None
-            self._asked_ms[partition] = now_ms
+    def positions(self, key: Key, read_to: int, now_ms: int, every_ms: int) -> list[Position]:
+        (topic, partition), behind = key, False
+        if now_ms - self._asked_ms.get(key, 0) >= every_ms:
+            behind = self._goals.pop(key, None) is not None
+            self._asked_ms[key] = now_ms
             try:
-                if now_ms - self._counted_ms > _COUNT_EVERY_MS:
-                    self._partitions, self._counted_ms = self._reader.partitions(topic, _TIMEOUT_S), now_ms
-                self._goals[partition] = self._reader.bounds(topic, partition, _TIMEOUT_S)[1]
+                self._count_partitions(topic, now_ms)
+                self._goals[key] = self._reader.bounds(topic, partition, _TIMEOUT_S)[1]
             except KafkaException:
                 return []  # with no word, JOIN takes nothing for silence
-        caught_up = partition in self._goals and read_to >= self._goals[partition]
+        caught_up = key in self._goals and read_to >= self._goals[key]
         if caught_up:
-            del self._goals[partition]
-        return [Position(caught_up, max(self._partitions, partition + 1))] if caught_up or behind else []
+            del self._goals[key]
+        partitions = max(self._partitions.get(topic, 0), partition + 1)
+        return [Position(caught_up, partitions)] if caught_up or behind else []
+
+    def _count_partitions(self, topic: str, now_ms: int) -> None:
+        if now_ms - self._counted_ms.get(topic, 0) > _COUNT_EVERY_MS:
+            self._partitions[topic], self._counted_ms[topic] = (
+                self._reader.partitions(topic, _TIMEOUT_S),
+                now_ms,
+            )

@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from pehra.kafka.clients import REQUEST_TIMEOUT_S, SPOILT, look_up, refuse_if_denied, waiting
+from pehra.kafka.large_values import Reassembly
 
 Answer = TypeVar("Answer")
 
@@ -34,6 +35,7 @@ class Reader:
         self._topic, self._partition = "", 0
         self._beside: Sequence[str] = ()
         self.position = 0
+        self._reassembly = Reassembly()
 
     def __enter__(self) -> Self:
         return self
@@ -129,7 +131,7 @@ class Reader:
         for record in self._consumer.consume(2000, timeout_s):
             error = record.error()
             if error is None or error.code() == KafkaError._PARTITION_EOF:
-                if error is None:
+                if error is None and self._reassembly.completes(record):
                     records.append(record)
                 if not self._beside or record.topic() == self._topic:
                     self.position = (record.offset() or 0) + (error is None)

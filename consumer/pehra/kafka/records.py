@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from confluent_kafka import Message
 
 from pehra.kafka.cluster import Cluster
+from pehra.kafka.large_values import MAX_VALUE_BYTES, pieces
 from pehra.kafka.topics import DEAD_LETTER_BYTES
 from pehra.messages import wire
 from pehra.messages.incoming import Rejection
@@ -40,7 +41,10 @@ def records_of(cluster: Cluster, send: Send) -> Records:
             kept = zip(rows_bytes, rows["reports"].tolist(), strict=True)
             return records(0, keys, [REPUTATION_FORMAT + row if reports else None for row, reports in kept])
         case message:
-            return records(send.partition, [send.key], [None if message is None else wire.encode(message)])
+            value = None if message is None else wire.encode(message)
+            if send.key and value and len(value) > MAX_VALUE_BYTES:
+                return records(send.partition, *pieces(send.key, value))
+            return records(send.partition, [send.key], [value])
 
 
 def dead_letter(cluster: Cluster, record: Message, rejection: Rejection) -> Records:

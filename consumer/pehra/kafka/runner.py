@@ -59,7 +59,7 @@ class Runner:
             self._start(reader)
             self._membership = Membership(self._cluster, self._service.name, self._peers, list(self._jobs))
             stack.callback(self._membership.leave)
-            watch = EndWatch(reader, self._service.pace.marks_ms)
+            watch = EndWatch(reader)
             while not self._stop.is_set():
                 self._guarded_turn(reader, watch)
 
@@ -103,12 +103,12 @@ class Runner:
             self._commit(everything=False)  # first, or the outboxes would grow for as long as commits fail
         batches = self._poll()
         self._service.listen(reader.more())
-        now_ms = _now_ms()
-        chores = now_ms - self._chores_ms >= self._service.pace.chores_ms
+        now_ms, pace = _now_ms(), self._service.pace
+        chores = now_ms - self._chores_ms >= pace.chores_ms
         for key, task in self._assignment.tasks.items():
             records, positions = batches.get(key, ()), []
             if task.job.watches_end:
-                positions = watch.positions(*key, task.offset, now_ms)
+                positions = watch.positions(key, task.offset, now_ms, pace.marks_ms)
             if records or positions or chores:
                 try:
                     task.advance(records, now_ms, positions)
@@ -145,6 +145,7 @@ class Runner:
         events: list[Message] = []
         for (error, topic, partition), run in groupby(self._consumer.consume(_MAX_RECORDS, wait_s), _origin):
             (events if error else batches[topic, partition]).extend(run)
+        self._assignment.throttle.filter(batches, self._assignment.tasks, _now_ms())
         for key in batches.keys() & self._assignment.tasks.keys():
             batches[key] = self._assignment.tasks[key].take(batches[key])
         for event in events:
@@ -155,7 +156,8 @@ class Runner:
         error, topic = event.error(), event.topic() or ""
         assert error is not None
         if error.code() == KafkaError._PARTITION_EOF:
-            if task := self._assignment.tasks.get((topic, event.partition() or 0)):
+            key = topic, event.partition() or 0
+            if (task := self._assignment.tasks.get(key)) and not self._assignment.throttle.holds(key):
                 task.offset = max(task.offset, event.offset() or 0)  # step over transaction markers
         elif error.code() in (KafkaError._AUTO_OFFSET_RESET, *SPOILT):
             raise InputMoved(f"{topic}: {error.str()}")

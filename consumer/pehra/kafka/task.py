@@ -1,9 +1,9 @@
 """One stage at work on one partition."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 from confluent_kafka import Message, TopicPartition
 from msgspec import Struct
@@ -16,6 +16,17 @@ from pehra.stages.fold import Outcome, Send, Stage, Stream, Turn
 
 Key = tuple[str, int]
 """A topic and a partition."""
+
+
+class Queue(NamedTuple):
+    records: list[Message]
+    unfetched: int
+    """How many offsets of the partition lie beyond them."""
+
+
+class Gate(Protocol):
+    def admit(self, queues: Mapping[Key, Queue], now_ms: int) -> Mapping[Key, int]:
+        """How many records at the front of each queue may pass now."""
 
 
 class Job(NamedTuple):
@@ -35,6 +46,9 @@ class Job(NamedTuple):
     """Whether the stage is told, about once a second, if it has read its partition to the end."""
     input_expires: bool = False
     """Whether the stage forgets old input anyway, so that a rebuild does not miss what Kafka has dropped."""
+
+    gate: Gate | None = None
+    """Decides when the records that have been fetched may reach the stage."""
 
     def uses(self, partition: int) -> bool:
         return self.partitions is None or partition < self.partitions
@@ -99,7 +113,7 @@ class Task:
 
     def take(self, records: list[Message]) -> list[Message]:
         """Move past these records. Leaves out any seen before, as a new leader can cause a refetch."""
-        fresh = records[bisect_left(records, self.offset, key=lambda record: record.offset() or 0) :]
+        fresh = records_from(records, self.offset)
         if fresh:
             self._before = self.offset, self.landmark
             self.landmark = Landmark.of(fresh[-1])
@@ -141,6 +155,10 @@ class Task:
         """Whether it can go on from Kafka's latest checkpoint, because no other process has committed."""
         self.landed = latest is not None and latest == self._offered
         return self.landed or latest == self.stored
+
+
+def records_from(records: list[Message], offset: int) -> list[Message]:
+    return records[bisect_left(records, offset, key=lambda record: record.offset() or 0) :]
 
 
 def checkpoint_key(cluster: Cluster, source: str, partition: int | Literal["start"]) -> str:

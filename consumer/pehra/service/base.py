@@ -24,7 +24,7 @@ class Service(ABC):
     """A topic that every process of the service reads whole."""
     users_topics: ClassVar[tuple[str, ...]]
     """The settings under [topics] that it uses."""
-    pace: Pace
+    usual_pace: Pace
     jobs: list[Job]
 
     def __init__(self, cluster: Cluster, monitor: Monitor) -> None:
@@ -39,6 +39,10 @@ class Service(ABC):
     @property
     def shared_settings(self) -> dict[str, str]:
         return {f"topics.{name}": str(getattr(self.settings.topics, name)) for name in self.users_topics}
+
+    @property
+    def pace(self) -> Pace:
+        return self.usual_pace
 
     def catch_up(self, reader: Reader) -> None:
         """Read the broadcast up to now, without waiting for a writer that died in a transaction."""

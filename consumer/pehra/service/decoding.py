@@ -11,25 +11,25 @@ from pehra.features.reputation import REPUTATION
 from pehra.kafka.records import REPUTATION_FORMAT, REPUTATION_KEY
 from pehra.messages import wire
 from pehra.messages.formats.debezium import DELETED
-from pehra.messages.internal import Blocking, Model, Reputations
+from pehra.messages.internal import Blocking, LearnerProgress, Model, Reputations
 from pehra.stages.fold import Incoming
 from pehra.stages.serving_state import Update
 
 
-def incoming(records: Sequence[Message]) -> list[Incoming]:
+def incoming(records: Sequence[Message], backlog: bool = False) -> list[Incoming]:
     values = [record.value() for record in records]
     if not all(values):  # a tombstone with a key is a delete, as Debezium and compacted topics have them
         values = [
             DELETED if record.value() is None and record.key() else record.value() for record in records
         ]
-    return [Incoming(values, [record.timestamp()[1] for record in records])]
+    return [Incoming(values, [record.timestamp()[1] for record in records], backlog)]
 
 
 def internal(expected: Any, records: Sequence[Message]) -> list[Any]:
     return [wire.decode(record.value() or b"", expected) for record in records]
 
 
-def model_updates(records: Sequence[Message]) -> Iterator[Update | FormatError]:
+def model_updates(records: Sequence[Message]) -> Iterator[Update | LearnerProgress | FormatError]:
     """What a batch from the model topic amounts to. One record that cannot be read spoils no other."""
     latest = {record.key() or b"": record.value() for record in records}
     stored = {key: value for key, value in latest.items() if key.startswith(REPUTATION_KEY)}
@@ -39,7 +39,7 @@ def model_updates(records: Sequence[Message]) -> Iterator[Update | FormatError]:
         yield FormatError("A reputation is damaged, or a newer Pehra wrote it. If so, upgrade this one.")
     if len(rows):
         yield Reputations(rows)
-    for key, expected in ((b"model", Model), (b"blocking", Blocking)):
+    for key, expected in ((b"model", Model), (b"blocking", Blocking), (b"progress", LearnerProgress)):
         if value := latest.get(key):
             try:
                 yield wire.decode(value, expected)

@@ -33,9 +33,11 @@ from pehra.storage.join_state import JoinCheckpoint
 from pehra.storage.migration import migrate
 from pehra.storage.state_dir import MIN_FREE_BYTES
 
+_BACKLOG_TURN_MS = 20
+
 
 class Learning(Service):
-    name, broadcast, pace = "learn", Stream.CONTROL, Pace(turn_ms=250)
+    name, broadcast, usual_pace = "learn", Stream.CONTROL, Pace(turn_ms=250)
     users_topics = ("labels", "dead_letters")
 
     def __init__(self, cluster: Cluster, monitor: Monitor) -> None:
@@ -69,6 +71,17 @@ class Learning(Service):
     def shared_settings(self) -> dict[str, str]:
         """Members with different topics of labels would each take the other's for gone."""
         return super().shared_settings | {"input.label_topics": " ".join(sorted(label_topics(self.settings)))}
+
+    @property
+    def pace(self) -> Pace:
+        """Scorers wait for each step of a backlog to be learnt, so marks follow its payments at once."""
+        states = [join.state for join in list(self._joins.values()) if join.state.in_backlog]
+        if not states:
+            return self.usual_pace
+        unmarked = any(not state.busy_ms for state in states)
+        return self.usual_pace._replace(
+            turn_ms=_BACKLOG_TURN_MS, marks_ms=0 if unmarked else self.usual_pace.marks_ms
+        )
 
     def listen(self, batch: Sequence[Message]) -> None:
         for record in batch:
@@ -115,16 +128,9 @@ class Learning(Service):
     def _mark(self, topic: str, partition: int) -> LabelProgress:
         states = [join.state for join in list(self._joins.values())] or [JoinCheckpoint()]
         latest = max(states, key=lambda state: state.time.settled_ms)
+        topics = tuple(label_topics(self.settings))
         return LabelProgress(
-            partition,
-            0,
-            0,
-            False,
-            0,
-            settled_ms=latest.time.settled_ms,
-            in_backlog=latest.in_backlog,
-            topic=topic,
-            topics=tuple(label_topics(self.settings)),
+            partition, 0, 0, False, 0, topic, topics, latest.time.settled_ms, latest.in_backlog
         )
 
     def _join(self, partition: int, offset: int) -> Join:

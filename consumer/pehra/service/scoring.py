@@ -18,8 +18,10 @@ from pehra.messages import wire
 from pehra.messages.events import Payments
 from pehra.messages.hashing import Hasher
 from pehra.messages.incoming import Parser
+from pehra.messages.internal import LearnerProgress
 from pehra.monitor.monitor import Monitor
 from pehra.service import decoding
+from pehra.service.backlog import BacklogGate
 from pehra.service.base import Service
 from pehra.service.watched import WatchedFile
 from pehra.stages.fold import Stream
@@ -34,7 +36,7 @@ log = logging.getLogger(__name__)
 
 
 class Scoring(Service):
-    name, broadcast, pace = "score", Stream.MODEL, Pace(turn_ms=4)
+    name, broadcast, usual_pace = "score", Stream.MODEL, Pace(turn_ms=4)
     users_topics = ("transactions", "scores", "dead_letters")
 
     def __init__(self, cluster: Cluster, monitor: Monitor) -> None:
@@ -48,12 +50,14 @@ class Scoring(Service):
         self._read_lists()
         self._read_rules()
         parser = Parser(self.settings, cluster.find_schema)
+        self._gate = BacklogGate(self.settings, parser)
         self.jobs = [
             Job(
                 "route",
                 Stream.TRANSACTIONS,
-                decoding.incoming,
+                lambda records: decoding.incoming(records, self._gate.holding),
                 lambda *_: RoutePayments(parser, self._partitions, hops(self.settings)),
+                gate=self._gate,
             ),
             self._recalling("payee"),
             # It always runs, or a change of settings would strand the payments on their way to it.
@@ -98,6 +102,8 @@ class Scoring(Service):
         for update in decoding.model_updates([r for r in batch if r.topic() != self._outlooks_topic]):
             if isinstance(update, FormatError):
                 self.monitor.refused("model", f"Still serving model {self.serving_state.version}. {update}")
+            elif isinstance(update, LearnerProgress):
+                self._gate.learnt_ms = update.reached_ms
             else:
                 self.serving_state.update(update)
 

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, PositiveFloat, StringConstraints, model_va
 
 from pehra.settings.section import Section, TopicName, setting
 
-MAX_SIGNALS = 32
+MAX_SIGNALS = 64
 
 Currency = Annotated[str, StringConstraints(pattern=r"^[A-Za-z]{3}$", to_upper=True)]
 Words = dict[str, dict[str, Annotated[str, BeforeValidator(str)]]]

@@ -67,6 +67,7 @@ class Incoming(NamedTuple):
 
     values: list[bytes | None]
     arrived_ms: list[int]
+    backlog: bool = False
 
 
 class Position(NamedTuple):

@@ -105,7 +105,18 @@ class Join(Stage[Entry]):
         if parts := list(take_turns(self.cache, state, self._rules, heard_ms)):
             self._send(joined([rows for rows, _ in parts]), np.concatenate([codes for _, codes in parts]))
 
-        settled_ms = state.time.settled_ms
+        if state.in_backlog and state.reported_ms != state.time.now_ms:
+            state.reported_ms = state.time.now_ms
+            nothing = (
+                np.zeros(0, EXAMPLE),
+                self._basis.names,
+                np.zeros((0, len(self._basis.names)), np.uint16),
+            )
+            self._outcome.sends.append(Send(Stream.EXAMPLES, Examples(*nothing, state.reported_ms)))
+        self._expire(mark, read_ms, reports_stopped=heard_ms < read_ms)
+
+    def _expire(self, mark: LabelProgress, read_ms: int, reports_stopped: bool) -> None:
+        state, settled_ms = self.state, self.state.time.settled_ms
         self._count("discarded", len(self._labels.take(HELD, settled_ms)))
         # In a backlog one scorer may be ahead of another, so a payment that seems overdue may yet come.
         if (
@@ -115,7 +126,7 @@ class Join(Stage[Entry]):
             self._count("unmatched", len(self._labels.take(EARLY, settled_ms // HOUR_MS * HOUR_MS)))
         self.cache.age(state.time.now_ms, self._rules.window_ms)
         # Payments that still wait for their turn leave only if the reports have stopped for a whole window.
-        keep_from = self.cache.stop - (state.waiting + state.between_turns if heard_ms == read_ms else 0)
+        keep_from = self.cache.stop - (0 if reports_stopped else state.waiting + state.between_turns)
         if self.cache.expire(min(settled_ms, read_ms) - self._rules.window_ms, keep_from):
             state.fit(self.cache.stop - self.cache.start)
             self._unsaved = _SNAPSHOT_ROWS  # the files can go only after a snapshot

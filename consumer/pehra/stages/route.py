@@ -4,15 +4,13 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct, structs
 
-from pehra.arrays import shards
 from pehra.compiled import Array
 from pehra.messages import wire
-from pehra.messages.events import Labels
 from pehra.messages.incoming import Parser
 from pehra.messages.internal import LabelProgress
 from pehra.messages.timekeeper import Timekeeper
-from pehra.stages.fold import BLOCK_ROWS, Incoming, Message, Outcome, Position, Send, Stage, Stream, Turn
-from pehra.stages.hops import forward
+from pehra.stages.fold import Incoming, Message, Outcome, Position, Send, Stage, Stream, Turn
+from pehra.stages.hops import forward, to_ledger
 from pehra.stages.order.tickets import Dispenser, Issued, ticket_name
 
 
@@ -47,6 +45,7 @@ class RoutePayments(_Route[Incoming]):
                 batch.values, batch.arrived_ms, outcome.counts
             )
             self._timekeeper.stamp(payments.rows)
+            payments.rows["backlog"] = batch.backlog
             for by, dispenser in self._dispensers.items():
                 payments.recalled[ticket_name(by)] = dispenser.issue(payments.rows, by)
             outcome.sends += forward(payments, self._first_hop, self._partitions)
@@ -91,10 +90,6 @@ class RouteLabels(_Route[Incoming | Position]):
 
     def _deal(self, rows: Array) -> list[Send]:
         timed = rows["time_ms"].nonzero()[0]
-        rows["time_ms"][timed] = self._timekeeper.judge(rows["time_ms"][timed], rows["arrived_ms"][timed])[
-            "time_ms"
-        ]
-        return [
-            Send(Stream.LEDGER, Labels(rows.take(which)), partition)
-            for partition, which in shards(rows["id"][:, 0], self._partitions, BLOCK_ROWS)
-        ]
+        stamps = self._timekeeper.judge(rows["time_ms"][timed], rows["arrived_ms"][timed])
+        rows["time_ms"][timed] = stamps["time_ms"]
+        return to_ledger(rows, self._partitions)

@@ -10,7 +10,7 @@ from pehra.arrays import joined
 from pehra.compiled import Array
 from pehra.features.reputation import MAX_ROWS, Reputation
 from pehra.messages import wire
-from pehra.messages.internal import Examples, Reputations, Suspects
+from pehra.messages.internal import Examples, LearnerProgress, Reputations, Suspects
 from pehra.model.basis import Basis
 from pehra.model.grades import Grades
 from pehra.model.learner import Learner, LearnerState
@@ -47,7 +47,8 @@ class Train(Stage[Examples]):
         for offset, command in self._inbox.since(self.state.next_command):
             self.state.next_command = offset + 1
             outcome.sends += self.obey(command, turn)
-        if messages:
+        reached_ms = max((block.reached_ms for block in messages), default=0)
+        if messages := [block for block in messages if len(block.rows)]:
             examples = joined([block.rows for block in messages])
             self.grades.add(examples, self._settings)
             self._unsaved = True
@@ -56,6 +57,8 @@ class Train(Stage[Examples]):
             else:
                 codes = np.concatenate([self._basis.adopt_codes(b.features, b.codes) for b in messages])
                 self._learn(examples, codes, turn, outcome)
+        if reached_ms:
+            outcome.sends.append(Send(Stream.MODEL, LearnerProgress(reached_ms), key="progress"))
         return outcome
 
     def _learn(self, examples: Array, codes: Array, turn: Turn, outcome: Outcome) -> None:

@@ -34,6 +34,8 @@ class JoinCheckpoint(Struct):
     """Whether the last payment was part of a backlog."""
     backlog_ms: int = 0
     """When the last mark that found it so was written, by the wall clock."""
+    reported_ms: int = 0
+    """The time that the scorers were last told it had reached in a backlog."""
     busy_ms: int = 0
     """When the first mark after the last payment was written. 0 until there is one."""
 

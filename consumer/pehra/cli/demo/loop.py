@@ -127,7 +127,7 @@ def closed_loop(settings: Settings, seed: int, listener: socket, embedded: bool)
             url = stack.enter_context(serving(witness, settings.metrics, _METRICS_PORT))
             precompile(settings, learning=True)
             scoring, learning = Scoring(cluster, witness), Learning(cluster, witness)
-            learning.pace = Pace(turn_ms=10, marks_ms=50, chores_ms=200)
+            learning.usual_pace = Pace(turn_ms=10, marks_ms=50, chores_ms=200)
             threads = stack.enter_context(ThreadPoolExecutor())
             stack.callback(stop.set)
             runners = [threads.submit(Runner(service, stop).run) for service in (scoring, learning)]
