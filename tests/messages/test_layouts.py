@@ -44,6 +44,7 @@ SAME_PAYMENT = {
     "ZonedDateTime": (at("2026-10-19T22:44:09+02:00[Europe/Paris]"), {}),
     "a region and no offset": (at("2026-10-19T22:44:09[Europe/Paris]"), {}),
     "LocalDateTime as an array": (at([2026, 10, 19, 16, 44, 9, 999]), {"timezone": "America/New_York"}),
+    "that array as text": (at("[2026, 10, 20, 2, 14, 9]"), {}),
     "Instant as an object": (at({"epochSecond": TIME_MS // 1000, "nano": 0}), {}),
     "java.util.Date": (at("Tue Oct 20 02:14:09 IST 2026"), {}),
     "a zone's name after it": (at("2026-10-19 20:44:09 UTC"), {}),

@@ -70,7 +70,9 @@ class Serializers:
         return self._write(AvroSerializer(self.client, schema), as_plain(id_) | typed)
 
     def json_schema(self, id_):
-        schema = json.dumps({"title": "Payment", "type": "object", "required": ["id"]})
+        schema = json.dumps(
+            {"$schema": "http://json-schema.org/draft-07/schema#", "title": "Payment", "type": "object"}
+        )
         return self._write(JSONSerializer(schema, self.client), as_plain(id_))
 
     def protobuf(self, id_, currency="INR"):

@@ -34,7 +34,7 @@ _COLUMN = _option(
     "Your column for a field, as in payer=PAYER_VPA. Repeatable.", _READING, metavar="FIELD=HEADER"
 )
 _LABEL_COLUMN = _option("The same for the labels file.", _READING, metavar="FIELD=HEADER")
-_TIME_FORMAT = _option("A strftime pattern, epoch_s, epoch_ms, or step:1h.", _READING, metavar="FORMAT")
+_TIME_FORMAT = _option("A strftime pattern, a unit like epoch_ms, or step:1h.", _READING, metavar="FORMAT")
 _SCORES = _option("Write each payment's score and action as CSV.", _WRITING)
 _INPUTS = _option("Write each payment's features and aggregates as CSV.", _WRITING)
 _SEGMENT = _option("Break the results down by a column, such as kind. Repeatable.", _WRITING, metavar="FIELD")
@@ -45,7 +45,9 @@ _REJECTS = _option("Where rows that cannot be read go. Default: NAME.rejects.csv
 
 
 def replay(
-    payments: Annotated[Path, Argument(help="Payments, as CSV, TSV, JSON Lines, Parquet or xlsx.")],
+    payments: Annotated[
+        Path, Argument(help="Payments, as CSV, JSON, Parquet or xlsx, or a folder of parts.")
+    ],
     labels: Annotated[Path | None, _LABELS] = None,
     all_fraud: Annotated[bool, _ALL_FRAUD] = False,
     label_delay: Annotated[str | None, _DELAY] = None,

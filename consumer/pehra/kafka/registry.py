@@ -21,6 +21,7 @@ _WARN_EVERY_S = 10.0
 _UNKNOWN_ID = 40403
 
 log = logging.getLogger(__name__)
+logging.getLogger("httpx2").setLevel(logging.WARNING)  # it logs each url, which may hold a password
 
 
 class Registry:

@@ -1,5 +1,6 @@
 """One time, in the configured format, as epoch milliseconds."""
 
+import json
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
@@ -50,6 +51,8 @@ class TimeReader:
     def __init__(self, settings: Settings, title: str = "") -> None:
         self.pattern: str | None = None
         self._usual_zone, self._title_zone = settings.input.timezone or settings.timezone, zone_in(title)
+        if settings.input.timezone and not is_zone(self._title_zone or ""):
+            self._title_zone = None
         self._units_ms, self._origin_ms, self._least_ms = list(_EPOCH_UNITS_MS.values()), 0, SURE_EPOCH_MS
         self._wanted = f"a real date and time in a known format, such as ISO 8601; see {_FORMAT_OPTION}"
         # The busier the stream, the more payments share a time.
@@ -132,6 +135,8 @@ class TimeReader:
             if text != value:
                 return self._read(text, zone)
             with suppress(ValueError):
+                if text.startswith("["):  # an array, in a cell
+                    return self._read(json.loads(text), zone)
                 if found := _JAVA_DATE.fullmatch(text):
                     return self._read(datetime.strptime(found[3] + found[1], "%Y%b %d %H:%M:%S"), found[2])
                 if (found := _ZONE_AT_END.fullmatch(text)) and is_zone(found[2] or found[3]):

@@ -3,6 +3,7 @@
 import re
 from datetime import datetime, timedelta, timezone, tzinfo
 from functools import cache, lru_cache
+from itertools import chain
 from zoneinfo import ZoneInfo, available_timezones
 
 from pehra.messages.vocabulary import Cause, Unreadable
@@ -13,19 +14,25 @@ _HOURS_EAST = {
     **{"wat": 1, "sast": 2, "eat": 3, "pkt": 5, "npt": 5.75, "wib": 7, "sgt": 8, "hkt": 8, "myt": 8},
     **{"jst": 9, "kst": 9, "awst": 8, "acst": 9.5, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13},
 }
-_AMBIGUOUS = frozenset({"ist", "cst", "bst", "ast", "gst", "sst"})
+_AMBIGUOUS = {"ist": None, "cst": None, "bst": "+06", "ast": "+03", "gst": "+04", "sst": "+08"}
+"""Each with the offset, if any, that it stands for in places to which the zone database gives no letters."""
 _REGIONS = {
     **dict.fromkeys(("et", "eastern"), "America/New_York"),
     **dict.fromkeys(("ct", "central"), "America/Chicago"),
     **dict.fromkeys(("pt", "pacific"), "America/Los_Angeles"),
     **dict.fromkeys(("india", "indian"), "Asia/Kolkata"),
+    **dict.fromkeys(("coordinated universal", "greenwich mean"), "UTC"),
 }
-_OFFSET = re.compile(r"(?:utc|gmt)? ?([+-])([01]?\d):?([0-5]\d)?")
-_IN_TITLE = re.compile(
-    r"[(\[] ?(?:in )?([^()\[\]]+)[)\]]"  # Created (UTC)
-    r"|(?<![a-z])((?:utc|gmt)(?: ?[+-][\d:]+)?)(?![a-z])"  # utc_time
-    r"|[ _]([a-z]+/[a-z_/]+|[a-z]{3,4})$"  # time_ist
+_CONTINENTS = ("Africa/", "America/", "Asia/", "Europe/")
+_OFFSET = re.compile(r"(?:utc|gmt)? ?([+-])([01]\d|\d(?!\d)):?([0-5]\d)?")
+_IN_TITLE = (
+    r"[(\[] ?(?:in )?([^()\[\]]+)[)\]]",  # Created (Pacific Time)
+    r"(?i)(?<![a-z])((?:utc|gmt)(?: ?[-+−][\d:]+)?)(?![a-z])",  # utc_time
+    r"([A-Za-z]+/[A-Za-z_/]+)",
+    r"(?<![A-Z])(?!GST)([A-Z]{2,3}T)(?![A-Za-z])",  # PDT Time. In India, GST is a tax
+    r"[ _-]([A-Za-z]{3,4})$",  # time_ist
 )
+_LIKE_A_ZONE = re.compile(r"[(\[]([A-Z]{2,4}T)[)\]]")
 
 
 def is_zone(name: str) -> bool:
@@ -42,29 +49,32 @@ def zone_named(name: str, usual: ZoneInfo) -> tzinfo:
     bare = _bare(name)
     for month in (1, 7):
         moment = datetime(2025, month, 1, tzinfo=usual)
-        if bare == str(moment.tzname()).lower():
+        if str(moment.tzname()).lower() in (bare, _AMBIGUOUS.get(bare)):
             return timezone(moment.utcoffset() or timedelta())
     if zone := _with_one_meaning(bare):
         return zone
     if bare in _AMBIGUOUS:
         complaint = f"is in {bare.upper()}, which is several zones; say which with input.timezone"
     else:
-        complaint = "is in an unknown zone; map that to one like Asia/Kolkata in [input.values.timezone]"
+        complaint = (
+            "is in an unknown zone; map it in [input.values.timezone], or for a header set input.timezone"
+        )
     raise Unreadable(Cause.BAD_VALUE, complaint)
 
 
 def zone_in(title: str) -> str | None:
-    """The zone that a header or a key names.
+    """The zone that a header or a key names. What only looks like one is given too, and is then refused.
 
     >>> [zone_in(title) for title in ("Created (GMT+5:30)", "paidAtUtc", "time_ist", "Date (local)")]
-    ['gmt+5:30', 'utc', 'ist', None]
+    ['GMT+5:30', 'Utc', 'ist', None]
     """
-    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", title).strip().lower()
-    return next(filter(is_zone, map("".join, _IN_TITLE.findall(spaced))), None)
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", title).strip()
+    named = (name for pattern in _IN_TITLE for name in re.findall(pattern, spaced) if is_zone(name))
+    return next(chain(named, _LIKE_A_ZONE.findall(title)), None)
 
 
 def _bare(name: str) -> str:
-    return re.sub("( standard)? time$", "", name.strip().lower())
+    return re.sub("( standard)? time$", "", name.strip().lower().replace("−", "-"))
 
 
 def _with_one_meaning(name: str) -> tzinfo | None:
@@ -73,10 +83,13 @@ def _with_one_meaning(name: str) -> tzinfo | None:
     if found := _OFFSET.fullmatch(name):
         east = timedelta(hours=int(found[2]), minutes=int(found[3] or 0))
         return timezone(-east if found[1] == "-" else east)
-    key = _REGIONS.get(name) or ("/" in name and _keys().get(name))
+    key = _REGIONS.get(name) or _keys().get(name.replace(" ", "_"))
     return ZoneInfo(key) if key else None
 
 
 @cache
 def _keys() -> dict[str, str]:
-    return {key.lower(): key for key in available_timezones()}
+    """By the whole name, or by the city alone."""
+    keys = sorted(key for key in available_timezones() if "/" in key)
+    cities = {key.rpartition("/")[2].lower(): key for key in keys if key.startswith(_CONTINENTS)}
+    return cities | {key.lower(): key for key in keys}

@@ -36,6 +36,32 @@ TABLES = {
         as_csv(times_as("%d/%m/%Y %H:%M", "Asia/Dubai"), renamed("time", "Paid at [GMT+4]")),
         {"columns": {"time": "paid at [gmt+4]"}, "timezone": "UTC"},
     ),
+    "zone first in the header": (
+        as_csv(times_as(CLOCK, ZONES[0]), renamed("time", "PDT Time")),
+        {"columns": {"time": "PDT Time"}},
+    ),
+    "city in the header": (
+        as_csv(times_as(CLOCK, "America/New_York"), renamed("time", "Time (New York)")),
+        {},
+    ),
+    "unknown zone in the header": (
+        as_csv(times_as(CLOCK, "Asia/Yerevan"), renamed("time", "Time (AMT)")),
+        {"timezone": "Asia/Yerevan"},
+    ),
+    "letters that the zone database lacks": (
+        as_csv(times_as(CLOCK + " GST", "Asia/Dubai")),
+        {"timezone": "Asia/Dubai"},
+    ),
+    "zone column by another name": (with_column(times_as(CLOCK, "UTC"), "Txn Timezone ID", ["UTC"] * 4), {}),
+    "the payer's own zone": (with_column(times_as(CLOCK), "device_timezone", ["UTC"] * 4), {}),
+    "unit in the header": (
+        as_csv(changed("amount", lambda a: a.replace(".", "")), renamed("amount", "amount_paise")),
+        {"columns": {"amount": "amount_paise"}},
+    ),
+    "a total that does not say so": (
+        as_csv([*ROWS[:2], ["Sum", "-", "-", "-", "5"], *ROWS[2:], ["", "", "", "", "Rs. 9"]]),
+        {},
+    ),
     "zone of the input": (as_csv(times_as(CLOCK, "Europe/Berlin")), {"timezone": "Europe/Berlin"}),
     "zone column": (
         with_column(each_in_its_zone(CLOCK, ZONES), "Time Zone", ["PDT", ZONES[1], "+00:00", ""]),

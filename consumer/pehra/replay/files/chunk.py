@@ -10,9 +10,9 @@ from pehra.messages.columns import Column
 from pehra.messages.times import Zoned
 from pehra.messages.vocabulary import Cause, Unreadable
 from pehra.messages.zones import is_zone
-from pehra.replay.files.headers import LOOSE_ZONE
+from pehra.replay.files.headers import is_guess
 from pehra.replay.files.numbers import NumberColumn, Numbers
-from pehra.replay.files.table import Cells, blank, plain, texts_of
+from pehra.replay.files.table import Cells, blank, texts_of
 from pehra.replay.files.times import TimeColumn, joined_times
 
 _ROUNDED = Unreadable(Cause.BAD_VALUE, "was rounded by a spreadsheet, as in 1.2E+11; export it as text")
@@ -43,10 +43,8 @@ class Chunk(Batch):
             return first_present([values, self._sent(name)]) if numbers.values.has_nulls() else values
         if name == "currency" and (amounts := self._numbers.get("amount")):
             return first_present([self._sent(name), amounts.currencies.to_list()])
-        if name == "timezone" and any(
-            plain(path[0]) == LOOSE_ZONE for path in self._columns.paths.get(name, ())
-        ):
-            return [zone if is_zone(str(zone)) else None for zone in self._sent(name)]
+        if name == "timezone" and (paths := self._columns.paths.get(name)):
+            return self.undropped(first_present(self._zones(field, path) for path in paths))
         if name == "id" and name not in self._columns.paths:
             return self.undropped(("line-" + self.cells.lines.cast(pl.String)).to_list())
         if name in ("id", *_ADDRESSES) and (text := self._text(name)) is not None:
@@ -71,6 +69,14 @@ class Chunk(Batch):
         dates, times = (self._series(name) for name in ("date", "time"))
         texts = (None if one is None else one.cast(pl.String).str.strip_chars() for one in (dates, times))
         return joined_times(self._columns.file, *texts)
+
+    def _zones(self, field: Field, path: Keys) -> Column:
+        """A column named Zone may hold sales regions, and one named Offset places in a log."""
+        cells = self.cells.at(path)
+        if not is_guess(field, path):
+            return cells
+        zones = set(filter(is_zone, texts_of(cells).drop_nulls().unique()))
+        return [cell if type(cell) is str and cell in zones else None for cell in cells]
 
     def _read_numbers(self, name: str) -> Numbers | None:
         if (text := self._text(name)) is None:

@@ -9,11 +9,12 @@ from pehra.messages.currencies import currency_in
 from pehra.messages.zones import zone_in
 from pehra.replay.files.table import Table, plain
 
-LOOSE_ZONE = "zone"
-"""A column of this name may hold time zones, or sales regions."""
-
 _SHOWN_HEADERS = 60
-_UNMAPPED = {"currency": r"[^.]*(currency|ccy)(code)?|curr?", "timezone": f"utcoffset|{LOOSE_ZONE}"}
+_UNMAPPED = {
+    "currency": r"[^.]*(currency|ccy)(code|cd|iso|name|id|type|\(.*\))?|curr?",
+    # A person's own zone is not the one that the time is written in.
+    "timezone": r"(?!user|device|paye|customer|client|browser)[^.]*(timezone|tz|utcoffset)[^.]*|zone|offset",
+}
 """Headers that must not be overlooked, since the figures would be wrong without a word."""
 _DISPENSABLE = ("date", "score")
 
@@ -23,6 +24,8 @@ def find_columns(file: str, table: Table, field: Field, mapped: bool) -> list[Ke
     found = [paths for source in field.sources if (paths := _matches(table, source))]
     if not (found or mapped):
         found = [[path for path in table.headers if _resembles(".".join(path), field.name)]]
+        if field.name == "timezone":  # only their cells can show which holds zones
+            return found[0]
     for paths in found:
         if len(paths) > 1 and (mapped or field.name not in _DISPENSABLE):
             raise PehraError(
@@ -30,6 +33,11 @@ def find_columns(file: str, table: Table, field: Field, mapped: bool) -> list[Ke
                 "Rename all but one, or map the field to one of them."
             )
     return list(dict.fromkeys(paths[0] for paths in found if len(paths) == 1))
+
+
+def is_guess(field: Field, path: Keys) -> bool:
+    """Whether a column only resembles the field's."""
+    return not any(plain(source) == plain(".".join(path)) for source in field.sources)
 
 
 def lacking(file: str, table: Table, missing: Mapping[str, Keys], how_to_map: str) -> PehraError:

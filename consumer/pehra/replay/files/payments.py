@@ -1,5 +1,6 @@
 """A file of payments, in order of time."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -30,6 +31,7 @@ from pehra.units import DAY_MS
 
 _ALWAYS = ("id", "time_ms", "payer", "payee", "amount_paise")
 _OPTIONAL = ("device", "kind", "channel", "mcc", "failed", "went_through")
+_IN_SMALLEST_UNITS = re.compile(r"(?i)paise|paisa|(?<![a-z])cents")
 _STRAY_NEGATIVES = 0.25
 """Up to this share of negative amounts are faulty rows. More are a sign of debits among credits."""
 
@@ -192,7 +194,10 @@ def _compact(group: Mapping[str, Array]) -> dict[str, Array]:
 
 
 def _inferred(sheet: Sheet, settings: Settings) -> Settings:
-    """Where the first rows are all in one other currency, or all negative, the file is taken to be."""
+    """What the amounts' header and first rows show: their unit, one other currency, or only debits."""
+    title = settings.input.columns.get("amount", "")
+    if _IN_SMALLEST_UNITS.search(title) and "amount_unit" not in settings.input.model_fields_set:
+        settings = with_input(settings, amount_unit="paise")
     reader, given = _FileReader(settings), settings.input
     for chunk in islice(sheet.chunks(reader, reader.numbers), 1):
         if reader.read(chunk).rows["amount_paise"].any():
@@ -239,6 +244,7 @@ def _notes(sheet: Sheet, time_ms: Array, score: Array, signals: Mapping[str, Arr
 
 def _guesses(given: Input, used: Input) -> list[str]:
     guesses = {
+        "amount_unit": "The amounts are read as paise, as their header says. Live, set input.amount_unit.",
         "sign": "Every amount is negative, so every row is taken as a debit, and read without its sign.",
         "currency": f"The amounts are in {used.currency}. To go live in it, set input.currency.",
     }

@@ -10,13 +10,14 @@ import polars as pl
 
 from pehra.messages.batch import Fault
 from pehra.messages.money import NEGATIVE
-from pehra.messages.vocabulary import Skip, UnknownWord
+from pehra.messages.vocabulary import MISSING_WORDS, Skip, UnknownWord
 from pehra.replay.files.chunk import Chunk
 from pehra.replay.files.writing import write_csv
 from pehra.replay.words import counted
 
 _SHOWN_REASONS, _SHOWN_WORDS, _KEPT_WORDS = 5, 20, 1000
-_TOTAL = r"(?i)^((grand|sub|net)[ -]?)?totals?(\s*[:(].*|\s+(\d|amount\b|for\b|of\b).*)?$"
+_TOTAL = r"(?i)\b(sub|grand)?(totals?|sum)\b"
+_OF_A_PAYMENT = r"@|\d[-/:.]\w+[-/:.]\d|^\d{9,}$"  # an address, a date or an epoch
 _A_TOTAL = "total"
 _MEANINGS = {"fraud": '"fraud", "good"', "currency": 'a code such as "USD",'}
 _SKIPPED = {
@@ -24,7 +25,7 @@ _SKIPPED = {
     Skip.WHERE: "that the `where` condition leaves out",
     Skip.VALUE: 'with a word that is mapped to "skip"',
     Skip.SIGN: "whose amount has the other sign",
-    Skip.DELETE: "that only tells of a delete",
+    Skip.DELETE: "for a delete",
 }
 
 
@@ -135,11 +136,19 @@ def _quoted(words: Counter[str]) -> list[str]:
 
 
 def _not_payments(titles: list[str], cells: pl.DataFrame, faulty: list[int]) -> tuple[set[int], set[int]]:
-    """Of the faulty rows: those that are empty or repeat the header, and those that hold a total."""
+    """Of the faulty rows: those that are empty or repeat the header, and those that hold a total.
+
+    A total has gaps and nothing that marks a payment. It says that it is one, or it is last and only figures.
+    """
     rows = cells[faulty].select(pl.all().cast(pl.String).fill_null("").str.strip_chars())
     named = (pl.nth(place).is_in(["", title]) for place, title in enumerate(titles) if title)
-    mostly_empty = pl.sum_horizontal(pl.all() == "") >= 2
-    is_total = pl.any_horizontal(pl.all().str.contains(_TOTAL)) & mostly_empty
+    is_blank, says_total = pl.all().str.to_lowercase().is_in(MISSING_WORDS), pl.all().str.contains(_TOTAL)
+    only_figures = pl.all_horizontal(~pl.all().str.contains(r"\pL{4}")) & (pl.first() == "")
+    is_total = (
+        (pl.any_horizontal(says_total) | (only_figures & pl.lit(pl.Series(faulty) == cells.height - 1)))
+        & (pl.sum_horizontal(is_blank) >= 2)
+        & ~pl.any_horizontal(pl.all().str.contains(_OF_A_PAYMENT) & ~says_total)
+    )
     marks = rows.select(filler=pl.all_horizontal(named), total=is_total)
     fillers, totals = (set(pl.Series(faulty).filter(mark)) for mark in marks)
     return fillers, totals - fillers
