@@ -69,6 +69,7 @@ SAME_PAYMENT = {
         PLAIN | {"amount": 1_234_500},
         {"currency": "KWD", "amount_unit": "paise"},
     ),
+    "a currency that is turned off": (PLAIN | {"currency": "USD"}, {"columns": {"currency": ""}}),
     "a debit": (PLAIN | {"amount": -1234.5}, {"sign": "negative"}),
     "JSON in text": ({"body": json.dumps(PLAIN)}, under("body")),
     "JSON in text twice": ({"a": json.dumps({"b": json.dumps(PLAIN)})}, under("a.b")),

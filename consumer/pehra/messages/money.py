@@ -12,7 +12,16 @@ from pehra.messages.batch import Batch, Fault, Field, first_present
 from pehra.messages.columns import Column
 from pehra.messages.currencies import DEFAULT_CURRENCY, currency_code, currency_in, smallest_units
 from pehra.messages.values import as_float
-from pehra.messages.vocabulary import MAX_AMOUNT, Cause, Skip, UnknownWord, Unreadable, is_missing, word
+from pehra.messages.vocabulary import (
+    MAX_AMOUNT,
+    Cause,
+    Skip,
+    UnknownWord,
+    Unreadable,
+    is_missing,
+    unexpected,
+    word,
+)
 from pehra.settings.input import Input
 
 CURRENCY_KEYS = ("currency", "currency_code", "currencyCode")
@@ -67,7 +76,7 @@ class Money:
                 if type(value) is str and value[0].isupper() and _BASE64.fullmatch(value):
                     raise _NO_SCALE
         if not math.isfinite(amount := as_float(value)):
-            raise Unreadable(Cause.WRONG_TYPE, "is missing" if is_missing(value) else "must be a number")
+            raise unexpected(value, "a number")
         return amount
 
     def worth(self, currency: Any) -> float:

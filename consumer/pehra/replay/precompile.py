@@ -4,7 +4,11 @@ import numpy as np
 
 from pehra.decisions.reasons import Reasons
 from pehra.decisions.rules import Rules
+from pehra.messages import columns
 from pehra.messages.events import FRAUD, LABEL, PAYMENT, Labels, Payments
+from pehra.messages.formats import Decoder
+from pehra.messages.formats.schema import Schema
+from pehra.messages.hashing import Hasher
 from pehra.model.adwin import ADWIN
 from pehra.monitor.regret import Comparator, Evidence
 from pehra.replay.pipeline import Pipeline
@@ -16,6 +20,7 @@ from pehra.units import DAY_MS, HOUR_MS
 
 def precompile(settings: Settings, learning: bool) -> None:
     """Also finds the settings that only a stage can check."""
+    _parse(settings)
     pipeline = Pipeline(settings)
     pipeline.serving_state.warm = True
     count = 2048  # enough to make the tables grow
@@ -36,3 +41,10 @@ def precompile(settings: Settings, learning: bool) -> None:
         for examples in pipeline.learn(Labels(labels), int(rows["time_ms"][-1])):
             evidence.add(examples)
         Comparator(pipeline.basis).losses(evidence.spans()["total"])
+
+
+def _parse(settings: Settings) -> None:
+    columns.addresses(Hasher("any key"), ["a@bank"])
+    if settings.schema_registry.url:
+        empty = Schema("AVRO", '{"type": "record", "name": "Empty", "fields": []}', {})
+        Decoder([("id",)], lambda _: empty).decode([bytes(5)])

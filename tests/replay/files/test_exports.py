@@ -38,7 +38,7 @@ TABLES = {
     ),
     "zone first in the header": (
         as_csv(times_as(CLOCK, ZONES[0]), renamed("time", "PDT Time")),
-        {"columns": {"time": "PDT Time"}},
+        {"columns": {"time": "pdt_time"}},
     ),
     "city in the header": (
         as_csv(times_as(CLOCK, "America/New_York"), renamed("time", "Time (New York)")),
@@ -61,6 +61,10 @@ TABLES = {
     "a total that does not say so": (
         as_csv([*ROWS[:2], ["Sum", "-", "-", "-", "5"], *ROWS[2:], ["", "", "", "", "Rs. 9"]]),
         {},
+    ),
+    "a column that is turned off": (
+        with_column(ROWS, "Payout Currency", ["USD"] * 4),
+        {"columns": {"currency": ""}},
     ),
     "zone of the input": (as_csv(times_as(CLOCK, "Europe/Berlin")), {"timezone": "Europe/Berlin"}),
     "zone column": (

@@ -54,7 +54,7 @@ class Sheet:
         self.titles = {
             key: ".".join(paths[0])
             for key, paths in self.found.items()
-            if key in _TITLED and key not in mapped
+            if key in _TITLED and len(fields[key].sources) == 1
         }
         """The headers that may name a zone or a currency."""
 
