@@ -4,13 +4,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from pehra.decisions.rule_grades import RuleGrades
 from pehra.errors import PehraError
-from pehra.messages.decision import DECIDERS, SPARED
-from pehra.messages.internal import Blocking
+from pehra.messages.decision import DECIDERS, SPARED, RuleSet
+from pehra.messages.events import FRAUD, GOOD, UNKNOWN
+from pehra.messages.internal import EXAMPLE, Blocking
+from pehra.monitor.quality import rule_figures
 from pehra.replay.pipeline import Pipeline
 from pehra.settings import Settings, load_settings
-from tests.support.actions import BLOCKING, answers, suspicious
-from tests.support.events import payment, payments
+from pehra.units import DAY_MS
+from tests.support.actions import BLOCKING, answers, fearing_large_amounts, suspicious
+from tests.support.events import at_ms, label, labels, payment, payments
 
 STARTER = Path(__file__).parents[2] / "config" / "rules" / "upi.toml"
 
@@ -73,10 +77,8 @@ def test_rules_see_the_score_features_and_signals():
 
 def test_rules_spend_none_of_the_budget():
     def alerts(rules):
-        pipeline = suspicious(rules=rules, decisions={"budget": 0.02})
-        pipeline.serving_state.margins = lambda codes: (
-            codes[:, pipeline.basis.names.index("amount")] / 3e3 - 15
-        )
+        pipeline = Pipeline(Settings(rules=rules, decisions={"budget": 0.02}))
+        pipeline.serving_state.update(fearing_large_amounts(pipeline.basis))
         amounts = np.random.default_rng(0).lognormal(6, 1.5, 6000).round(2)
         pipeline.score(payments([payment(f"T{n}", n / 80, amount=a) for n, a in enumerate(amounts)]))
         return pipeline.counts["alerts", "score"], pipeline.counts["alerts", "rule"]
@@ -132,3 +134,35 @@ def test_a_faulty_rules_file_is_refused(tmp_path, text, complaint):
     (file := tmp_path / "rules.toml").write_text(text)
     with pytest.raises(PehraError, match=f"Cannot read the rules file .*{complaint}"):
         Pipeline(Settings(rules=[rule("inline")], decisions={"rules": file}))
+
+
+def test_a_late_verdict_grades_the_rules_that_hit_even_after_an_edit():
+    before, after = RuleSet.of(("a", "b")), RuleSet.of(("b", "c"))
+    changes = [(before, 0b11, UNKNOWN, GOOD), (before, 0b10, UNKNOWN, GOOD), (after, 0b01, UNKNOWN, FRAUD)]
+    changes += [(before, 0b11, GOOD, FRAUD)]
+    examples = np.zeros(len(changes), EXAMPLE)
+    for example, (rules, bits, was, now) in zip(examples, changes, strict=True):
+        example["payment"]["rule_set"], example["payment"]["rule_hits"][0] = rules.id, bits
+        example["payment"]["weight"], example["updates_weights"], example["was"], example["now"] = (
+            1,
+            1,
+            was,
+            now,
+        )
+    grades = RuleGrades()
+    grades.add([before], examples[:0])
+    grades.add([after], examples)
+    assert (grades.names, grades.sums) == (("b", "c"), {"a": (1, 1), "b": (3, 2), "c": (0, 0)})
+    examples["payment"]["clock_ms"] = 7 * DAY_MS
+    grades.add([], examples[2:3])
+    assert grades.sums["b"] == (2.5, 2)
+
+
+def test_the_trainer_learns_the_rules_names_from_the_ledger():
+    pipeline = Pipeline(Settings(rules=[rule("large", "amount > 100", shadow=True)]))
+    pipeline.score(payments([payment(f"T{n}", amount=50 * n) for n in range(7)]))
+    pipeline.learn(labels([label(f"T{n}", fraud=n in (0, 5)) for n in range(7)]), at_ms(1))
+    assert list(rule_figures(pipeline.trainer.rule_grades)) == [
+        ("rule_graded", "large", 4),
+        ("rule_precision", "large", 0.25),
+    ]

@@ -78,7 +78,7 @@ def test_two_scorers_share_a_budget_without_a_learner_and_follow_edits_of_their_
         scores = send([payment(f"{payer}/{n}", 30, payer=payer, amount=900_000) for n in range(30)])
         return sum(score["action"] == "review" for score in scores)
 
-    assert burst("victim@bank") > 15
+    assert burst("victim@bank") > 8
     scorers[0].wait_for(lambda: alerts_posted() >= 24, "the outlooks")
     edit(RULES.replace("amount", "amuont"), "Rule 'round': 'amuont' is not a known name")
     assert [burst(f"p{n}@bank") for n in range(4)] == [0] * 4

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.deployment import Deployment
 from tests.support.http import request
-from tests.support.stack import Prometheus, command_of, compose_services, panels, queries_without_data
+from tests.support.stack import CONFIG, Prometheus, command_of, compose_services, panels, queries_without_data
 
 QUERIES = {(p["title"], t["legendFormat"]): t["expr"] for p in panels() for t in p["targets"]}
 
@@ -43,7 +43,9 @@ class Stack:
 
 @pytest.mark.timeout(600)
 def test_every_panel_has_data_and_agrees_with_the_topics(broker, prefix, tmp_path):
-    with Deployment(broker.bootstrap, prefix, tmp_path) as deployment:
+    with Deployment(
+        broker.bootstrap, prefix, tmp_path, decisions__rules=CONFIG / "rules/upi.toml"
+    ) as deployment:
         stack, start_s = Stack(deployment, DAYS="4", RATE="3000"), time.time()
         simulator = stack.start("simulator")
         assert simulator.popen.wait(240) == 0, simulator.log()

@@ -2,6 +2,9 @@
 
 import json
 
+import numpy as np
+
+from pehra.messages.internal import Model
 from pehra.messages.outgoing import render
 from pehra.model.basis import BIAS
 from pehra.replay.pipeline import Pipeline
@@ -20,3 +23,12 @@ def suspicious(**settings):
 
 def answers(pipeline, messages):
     return [json.loads(text) for text in render(pipeline.score(payments(messages, pipeline.settings))[0])]
+
+
+def fearing_large_amounts(basis):
+    weights, start = np.zeros(basis.size), 0
+    for name, size in basis.layout.items():
+        if name == "amount/24":
+            weights[start : start + size] = np.linspace(-15, 5, size)
+        start += size
+    return Model(1, 1, True, basis.layout, weights, np.zeros(basis.size))

@@ -104,6 +104,8 @@ class Examples(Struct, frozen=True, tag="examples"):
     codes: Array
     reached_ms: int = 0
     """During a backlog, the stream time up to which its JOIN has now sent all that it can."""
+    rule_sets: tuple[RuleSet, ...] = ()
+    """Those that JOIN has seen since its last examples. The verdicts on their hits come now or later."""
 
     def __post_init__(self) -> None:
         upgrade_rows(self, EXAMPLE)

@@ -102,6 +102,8 @@ TRAINER_GAUGES = {
     "hour_fraud_share": ("hour", "The share of recent fraud that fell in this hour of the day."),
     "hour_score_share": ("hour", "The share that the scores predicted for it."),
     "graded": ("verdict", "Payments with a verdict so far: good or fraud."),
+    "rule_graded": ("rule", "A rule's hits that have a verdict, with a half-life of a week."),
+    "rule_precision": ("rule", "The share of those that were fraud."),
     "fraud_rupees": ("outcome", "Reported fraud so far: caught by an alert, or missed."),
     "regret": (
         "span",

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from pehra.decisions.rule_grades import RuleGrades
 from pehra.kafka.topics import plan
 from pehra.messages.events import FRAUD
 from pehra.messages.internal import Examples, Scored
@@ -15,7 +16,7 @@ from pehra.messages.outgoing import Scores
 from pehra.model.basis import Basis
 from pehra.model.grades import Grades
 from pehra.monitor.catalogue import TRAINER_GAUGES, Metrics
-from pehra.monitor.quality import figures
+from pehra.monitor.quality import figures, rule_figures
 from pehra.monitor.regret import CPU_SHARE, LiveRegret
 from pehra.monitor.shift import FeatureShift
 from pehra.settings import Settings
@@ -43,6 +44,7 @@ class Monitor:
         self._warned_s: dict[str, float] = {}
         self._raised: set[tuple[str, int]] = set()
         self._dead_letters = 0
+        self._graded_rules: tuple[str, ...] = ()
         self._basis, self._regret_cpu_share = Basis(settings.signals, settings.aggregates), regret_cpu_share
         self._regret: LiveRegret | None = None
         self._shift = FeatureShift(self._basis)
@@ -82,9 +84,13 @@ class Monitor:
         self._regret = self._regret or LiveRegret(self._basis, self._regret_cpu_share)
         self._regret.add(examples)
 
-    def graded(self, grades: Grades) -> None:
+    def graded(self, grades: Grades, rule_grades: RuleGrades) -> None:
+        if self._graded_rules != rule_grades.names:
+            self._graded_rules = rule_grades.names
+            for name in ("rule_graded", "rule_precision"):
+                self.metrics.clear(name)
         self.metrics.set("label_wait_seconds", self._settings.labels.wait_ms / 1000)
-        for name, label, value in figures(grades):
+        for name, label, value in (*figures(grades), *rule_figures(rule_grades)):
             self.metrics.set(name, value, label)
         for span, losses in self._regret.latest.items() if self._regret else ():
             self.metrics.set("regret", losses.regret, span)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from pehra.compiled import Array
+from pehra.decisions.rule_grades import RuleGrades
 from pehra.model.grades import SCORE_BANDS, Grades
 
 
@@ -32,3 +33,11 @@ def figures(grades: Grades) -> Iterator[tuple[str, str, float]]:
     yield "graded", "fraud", total["frauds"]
     yield "fraud_rupees", "caught", total["rupees_caught"]
     yield "fraud_rupees", "missed", total["rupees_missed"]
+
+
+def rule_figures(grades: RuleGrades) -> Iterator[tuple[str, str, float]]:
+    for name in grades.names:
+        graded, frauds = grades.sums.get(name, (0, 0))
+        yield "rule_graded", name, max(graded, 0)
+        if graded > 1e-6:
+            yield "rule_precision", name, min(max(frauds / graded, 0), 1)

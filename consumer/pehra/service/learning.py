@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 
 from confluent_kafka import Message
 
+from pehra.decisions.rule_grades import RuleGrades
 from pehra.errors import DamagedCache, FormatError, PehraError
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.contract import Pace
@@ -103,13 +104,13 @@ class Learning(Service):
 
     def show(self, stage: Stage[Any]) -> None:
         if isinstance(stage, Train):
-            self.monitor.graded(stage.grades)
+            self.monitor.graded(stage.grades, stage.rule_grades)
 
     def _train(self, partition: int, offset: int) -> Train:
         return Train(self.settings, self.basis, self._inbox, self._partitions)
 
     def _saved_trainer(self, reader: Reader, partition: int) -> Iterator[Any]:
-        yield from self._saved(Stream.TRAINER, LearnerState | Grades, reader, partition)
+        yield from self._saved(Stream.TRAINER, LearnerState | Grades | RuleGrades, reader, partition)
         for batch in reader.read(self.cluster.name(Stream.MODEL)):
             for update in decoding.model_updates(batch):
                 if isinstance(update, FormatError):

@@ -20,6 +20,7 @@ from pehra.labels.guard import Fate, surprises
 from pehra.labels.rule import KNOWN, OUTCOMES
 from pehra.labels.waiting import EARLY, HELD, PARKED, SCHEDULED, WaitingLabels, pending
 from pehra.messages import wire
+from pehra.messages.decision import RuleSet
 from pehra.messages.events import FRAUD, Labels
 from pehra.messages.internal import EXAMPLE, CarriedOver, Examples, LabelProgress, Scored, Suspects
 from pehra.model.basis import Basis
@@ -47,6 +48,7 @@ class Join(Stage[Entry]):
             self.cache = Cache(folder.path, basis, snapshot.cache)
         self.state, self._offset = snapshot.state, snapshot.offset
         self._labels = WaitingLabels(snapshot.labels)
+        self._rule_sets: dict[int, RuleSet] = {}
         self._outcome, self._unsaved, self._is_committed = Outcome(), 0, True
 
     def step(self, messages: Sequence[Entry], turn: Turn) -> Outcome:
@@ -86,6 +88,7 @@ class Join(Stage[Entry]):
     def _take_payments(self, blocks: Sequence[Scored], known: Array | None = None) -> int:
         payments = joined([block.rows for block in blocks])
         codes = np.concatenate([self._basis.adopt_codes(block.features, block.codes) for block in blocks])
+        self._rule_sets |= {block.rule_set.id: block.rule_set for block in blocks if block.rule_set}
         if known is None:
             known = np.zeros(len(payments), KNOWN)
             known["failed"] = payments["failed"]
@@ -206,7 +209,9 @@ class Join(Stage[Entry]):
         for start in range(0, len(rows), BLOCK_ROWS):
             block = rows[start : start + BLOCK_ROWS]
             sampled = codes[start : start + BLOCK_ROWS][block["sampled"] > 0]
-            self._outcome.sends.append(Send(Stream.EXAMPLES, Examples(block, self._basis.names, sampled)))
+            message = Examples(block, self._basis.names, sampled, rule_sets=tuple(self._rule_sets.values()))
+            self._outcome.sends.append(Send(Stream.EXAMPLES, message))
+            self._rule_sets.clear()
 
     def carried_over(self) -> Iterator[CarriedOver]:
         """The whole cache, for a warm start: reports on the history will keep coming for a window."""

@@ -1,13 +1,14 @@
 """The TRAIN stage: examples and operators' commands in; the model and reputations out."""
 
 from collections.abc import Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 
 import numpy as np
 from msgspec import Struct, field
 
 from pehra.arrays import joined
 from pehra.compiled import Array
+from pehra.decisions.rule_grades import RuleGrades
 from pehra.features.reputation import MAX_ROWS, Reputation
 from pehra.messages import wire
 from pehra.messages.internal import Examples, LearnerProgress, Reputations, Suspects
@@ -37,6 +38,7 @@ class Train(Stage[Examples]):
         self.learner = Learner(settings.learning, basis)
         self.reputation = Reputation()
         self.grades = Grades()
+        self.rule_grades = RuleGrades()
         self.state = TrainCheckpoint()
         self._settings, self._basis = settings, basis
         self._inbox, self._partitions = inbox or Inbox(), partitions
@@ -51,6 +53,7 @@ class Train(Stage[Examples]):
         if messages := [block for block in messages if len(block.rows)]:
             examples = joined([block.rows for block in messages])
             self.grades.add(examples, self._settings)
+            self.rule_grades.add([rules for block in messages for rules in block.rule_sets], examples)
             self._unsaved = True
             if self.state.paused:
                 outcome.counts["examples", "skipped"] += int(examples["updates_weights"].sum())
@@ -139,6 +142,8 @@ class Train(Stage[Examples]):
                 Send(Stream.TRAINER, self.learner.state(), key="learner"),
                 Send(Stream.TRAINER, grades, key="grades"),
             ]
+            if self.rule_grades.sets:
+                sends.append(Send(Stream.TRAINER, copy(self.rule_grades), key="rule_grades"))
         if self.state.version and self.state.history.due(self.learner.tally.hour, turn.now_ms):
             sends += self._keep(turn)
         self._unsaved = False
@@ -153,6 +158,8 @@ class Train(Stage[Examples]):
                 self.learner.adopt(saved)
             case Grades():
                 self.grades = saved
+            case RuleGrades():
+                self.rule_grades = saved
             case Reputations():
                 self.reputation.update(saved.rows)
 
