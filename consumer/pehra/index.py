@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pehra.compiled import Array, kernel
+from pehra.compiled import Array, inlined, kernel
 
 ABSENT = -1
 _CELL = np.dtype([("key", "<u8"), ("value", "<i8")])
@@ -106,13 +106,13 @@ class KeyedRows:
         self.used = max(self.used, used)
 
 
-@kernel
+@inlined
 def _home(cells: Array, key: np.uint64) -> int:
     # The low bits chose the key's partition, so they are alike here.
     return int(np.int64(key >> np.uint64(20))) & (len(cells) - 1)
 
 
-@kernel
+@inlined
 def _probe(cells: Array, key: np.uint64) -> int:
     """Where the key is, or the empty cell where it would go."""
     at = _home(cells, key)

@@ -7,6 +7,9 @@ from pehra.compiled import Array, inlined, kernel
 SUM, MAX, DISTINCT = range(3)
 """A count is a sum of ones."""
 
+NOTHING = -1
+"""The value of a payment that is not counted, and the maximum of an empty window."""
+
 ENTRY = np.dtype([("time_ms", "<i8"), ("value", "<i8")])
 """For DISTINCT, the value is an item's hash, followed by the number of items that it stands for."""
 
@@ -25,13 +28,13 @@ MAX_WEIGHT = 2**_WEIGHT_BITS - 1
 
 @kernel
 def items(codes: Array) -> Array:
-    """An entry's value for each 64-bit code, which is mixed as in SplitMix64. No item is 0."""
+    """An entry's value for each float, whose bits are mixed as in SplitMix64. No item is 0."""
     values = np.empty(len(codes), np.int64)
-    for i, code in enumerate(codes):
+    for i, code in enumerate((codes + 0.0).view(np.uint64)):  # the sum makes -0.0 the same as 0.0
         mixed = (code ^ code >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
         mixed = (mixed ^ mixed >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
         item = np.int64((mixed ^ mixed >> np.uint64(31)) >> np.uint64(64 - ITEM_BITS))
-        values[i] = weighted(int(item) or 1, 1)
+        values[i] = NOTHING if np.isnan(codes[i]) else weighted(int(item) or 1, 1)
     return values
 
 

@@ -5,12 +5,12 @@ from difflib import get_close_matches
 import numpy as np
 from msgspec import structs
 
-from pehra.compiled import Array
+from pehra.compiled import Array, kernel
 from pehra.conditions.program import Conditions
 from pehra.errors import PehraError
 from pehra.features.aggregates import windows
-from pehra.features.aggregates.entries import CELL, DISTINCT, ENTRY, MAX, SUM, items
-from pehra.features.aggregates.windows import ASKED, NOTHING, WINDOW
+from pehra.features.aggregates.entries import DISTINCT, ENTRY, MAX, NOTHING, SUM, items
+from pehra.features.aggregates.windows import WINDOW
 from pehra.features.catalogue import BUILT_IN
 from pehra.features.payment_names import payment_names
 from pehra.features.tracker import Page, Tracker
@@ -43,34 +43,27 @@ class Windows(Tracker):
 
     def observe(self, payments: Payments) -> Array:
         """The aggregate at each payment, with amounts in rupees. It is NaN for one that has no key."""
-        keys, asked = payments.rows[self.by], np.empty(len(payments), ASKED)
-        values = self._values(payments)
-        wanted = self._where.hold(payments, len(payments)).all(axis=0) & ~payments.rows["repeat"]
-        counted = wanted & (keys != 0) & (values != NOTHING)
-        slots = self.table.slots(keys[counted])  # only a key that has something to remember gets a row
-        asked["slot"] = slots if len(slots) == len(keys) else self.table.find(keys)
-        asked["time_ms"] = payments.rows["time_ms"]
-        asked["value"] = np.where(counted, values, NOTHING)
-        totals = self._slide(asked)
-        per_unit = 100 if self._aggregate.op in ("sum", "max") else 1
-        return np.where((keys != 0) & (totals != NOTHING), totals / per_unit, np.nan)
+        rows, keys = payments.rows, payments.rows[self.by].copy()
+        wanted = self._where.hold(payments, len(rows))
+        asked, counted_keys = _ask(rows, keys, self._values(payments), wanted)
+        slots = self.table.slots(counted_keys)  # only a key that has something to remember gets a row
+        asked[:, 0] = slots if len(slots) == len(keys) else self.table.find(keys)
+        return _answers(keys, self._slide(asked), 100 if self._aggregate.op in ("sum", "max") else 1)
 
     def _values(self, payments: Payments) -> Array:
         if self._aggregate.of is None:
             return np.ones(len(payments), np.int64)
         if self._op != DISTINCT:
-            return payments.rows["amount_paise"]
+            return payments.rows["amount_paise"].copy()
         codes = np.empty(len(payments))
-        codes[:] = self._names[self._aggregate.of].read(payments) + 0.0  # which makes -0.0 the same as 0.0
-        return np.where(np.isnan(codes), NOTHING, items(codes.view(np.uint64)))
+        codes[:] = self._names[self._aggregate.of].read(payments)
+        return items(codes)
 
     def _slide(self, asked: Array) -> Array:
-        totals, done = np.empty(len(asked), np.int64), 0
+        totals, done, window_ms = np.empty(len(asked), np.int64), 0, self._aggregate.window_ms
         while True:
-            state = self.table.rows, self._pool, self._pool.view(CELL), self._used
-            more, self._used = windows.slide(
-                self._op, self._aggregate.window_ms, *state, asked[done:], totals[done:]
-            )
+            state = self.table.rows, self._pool, self._used
+            more, self._used = windows.slide(self._op, window_ms, *state, asked[done:], totals[done:])
             if (done := done + more) == len(asked):
                 return totals
             self._repack()
@@ -94,7 +87,22 @@ class Windows(Tracker):
     def load(self, page: Page) -> None:
         assert page.entries is not None
         rows = page.rows.copy()
-        if self._used + (size := windows.block_sizes(self._op, rows).sum()) > len(self._pool):
+        if self._used + (size := windows.block_sizes(self._op, rows).sum()) >= len(self._pool):
             self._repack(size)
         self._used = windows.scatter(self._op, rows, page.entries, self._pool, self._used)
         super().load(structs.replace(page, rows=rows))
+
+
+@kernel
+def _ask(payments: Array, keys: Array, values: Array, conditions: Array) -> tuple[Array, Array]:
+    """What `slide` needs but for the slots, and the keys of the payments that count."""
+    asked = np.empty((len(payments), 3), np.int64)
+    for i in range(len(payments)):
+        counts = keys[i] != 0 and not payments[i].repeat and (not len(conditions) or conditions[0, i])
+        asked[i, 1], asked[i, 2] = payments[i].time_ms, values[i] if counts else NOTHING
+    return asked, keys[asked[:, 2] != NOTHING]
+
+
+@kernel
+def _answers(keys: Array, totals: Array, per_unit: int) -> Array:
+    return np.where((keys != 0) & (totals != NOTHING), totals / per_unit, np.nan)

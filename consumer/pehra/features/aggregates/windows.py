@@ -11,7 +11,7 @@ the right cursor, which makes a payment that is out of order as cheap to insert 
 import numpy as np
 
 from pehra.compiled import Array, Record, inlined, kernel
-from pehra.features.aggregates.entries import DISTINCT, MAX, SUM, cell_of, item_of, weight_of
+from pehra.features.aggregates.entries import CELL, DISTINCT, MAX, NOTHING, SUM, cell_of, item_of, weight_of
 from pehra.features.aggregates.thinning import thin
 from pehra.features.tracker import TRACKED
 from pehra.index import ABSENT
@@ -19,9 +19,6 @@ from pehra.units import DAY_MS
 
 LATE_MS = DAY_MS
 """Entries outlive their window by this long, for the sake of payments that are out of order."""
-
-NOTHING = -1
-"""The value of a payment that is not counted, and the maximum of an empty window."""
 
 WINDOW = np.dtype(
     [
@@ -35,21 +32,21 @@ WINDOW = np.dtype(
     ]
 )
 
-ASKED = np.dtype([("slot", "<i8"), ("time_ms", "<i8"), ("value", "<i8")])
-
 _FEW = 64  # up to this much room, comparing entries with each other is cheaper than keeping cells
 
 
 @kernel
 def slide(
-    op: int, window_ms: int, windows: Array, pool: Array, cells: Array, used: int, asked: Array, totals: Array
+    op: int, window_ms: int, windows: Array, pool: Array, used: int, asked: Array, totals: Array
 ) -> tuple[int, int]:
-    """Add each asked value to the window in its `slot`, and write the total at its `time_ms`.
+    """For each slot, time and value in `asked`, add the value to that window and write its total then.
 
     Returns how many it did, which is fewer than all if the pool is too full, and how much of that is used.
     """
+    cells = pool.view(CELL)
+    _fetch(windows, pool, asked[:, 0], totals)
     for i in range(len(asked)):
-        slot, time_ms, value = asked[i].slot, asked[i].time_ms, asked[i].value
+        slot, time_ms, value = asked[i, 0], asked[i, 1], asked[i, 2]
         if value == NOTHING and (slot == ABSENT or not windows[slot].room):
             totals[i] = NOTHING if op == MAX else 0
             continue
@@ -61,6 +58,15 @@ def slide(
         _advance(op, window_ms, window, pool, cells, time_ms, value)
         totals[i] = window.total
     return len(asked), used
+
+
+@inlined
+def _fetch(windows: Array, pool: Array, slots: Array, scratch: Array) -> None:
+    """Bring what each window needs into the CPU's cache. With no branch between them, the loads overlap."""
+    for i in range(len(slots)):
+        window = windows[slots[i]]
+        last = window.start + max(window.stop - 1, 0)
+        scratch[i] = pool[min(window.start + window.first, last)].value + pool[last].value
 
 
 @inlined
