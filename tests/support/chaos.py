@@ -21,7 +21,7 @@ from pehra.units import MINUTE_MS
 from tests.support.audit import audit
 from tests.support.broker import Brokers
 from tests.support.faulty import STEPS
-from tests.support.trial import Trial
+from tests.support.trial import AGGREGATES, Trial
 
 SERVICES = ("score", "learn")
 FAULTS = (
@@ -184,7 +184,15 @@ def main():
     folder = Path(tempfile.mkdtemp(prefix="pehra-chaos-"))
     with (
         Brokers() as brokers,
-        Trial(brokers.bootstrap, "chaos.", folder, payers=10_000, hot_share=0.3, seed=given.seed) as trial,
+        Trial(
+            brokers.bootstrap,
+            "chaos.",
+            folder,
+            payers=10_000,
+            hot_share=0.3,
+            aggregates=AGGREGATES,
+            seed=given.seed,
+        ) as trial,
     ):
         trial.switches["TEST_TRANSACTIONS"] = given.transactions
         print(f"The logs are in {folder}", flush=True)

@@ -9,6 +9,7 @@ from msgspec import structs
 from pehra.errors import PehraError
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.publish import publish
+from pehra.kafka.start import skip_history
 from pehra.kafka.task import Checkpoint, checkpoint_key
 from pehra.messages.hashing import Hasher
 from pehra.model.basis import Basis
@@ -50,6 +51,9 @@ def import_model(settings: Settings, model: ModelFile, file: Path) -> Imported:
     if history:
         _refuse_second_history(cluster, history)
         publish(cluster, deal(history, settings, now_ms))
+    elif settings.kafka.shadow and not scored:
+        # The model may know how the earlier payments turned out, which would flatter it in a comparison.
+        skip_history(cluster, "score", Stream.TRANSACTIONS, now_ms)
     if not learnt:
         command = Adopt(model.snapshot, origin)
         publish(cluster, _as_trainer(cluster, checkpoints.trainer, command, Turn(now_ms)))

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import DecodeError, Struct, json
 
-from pehra.arrays import shards
 from pehra.messages.avro_scores import as_json
-from pehra.messages.events import FAILED, LABEL, Labels
+from pehra.messages.events import FAILED, LABEL
 from pehra.messages.hashing import hash_ids
-from pehra.stages.fold import BLOCK_ROWS, Incoming, Outcome, Send, Stage, Stream, Turn
+from pehra.stages.fold import Incoming, Outcome, Stage, Turn
+from pehra.stages.hops import to_ledger
 
 
 class _LiveScore(Struct, frozen=True):
@@ -31,10 +31,7 @@ class LiveBlocks(Stage[Incoming]):
         ids = [id_ for batch in messages for value in batch.values if (id_ := _blocked(value))]
         rows = np.zeros(len(ids), LABEL)
         rows["id"], rows["verdict"] = hash_ids(ids), FAILED
-        dealt = shards(rows["id"][:, 0], self._partitions, BLOCK_ROWS)
-        return Outcome(
-            [Send(Stream.LEDGER, Labels(rows.take(which)), partition) for partition, which in dealt]
-        )
+        return Outcome(to_ledger(rows, self._partitions))
 
 
 def _blocked(value: bytes | None) -> str | None:
