@@ -8,12 +8,10 @@ import logging
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import NamedTuple
 
 import numpy as np
 from confluent_kafka import Message
 
-from pehra.compiled import Array
 from pehra.kafka.task import Key, Queue, records_from
 from pehra.messages.formats.schema import RegistryDown
 from pehra.messages.incoming import Parser
@@ -31,10 +29,40 @@ _FEWEST_ROWS, _STEP_ROWS = 128, 2048
 log = logging.getLogger(__name__)
 
 
-class _Samples(NamedTuple):
-    offsets: Array
-    times_ms: Array
-    timekeeper: Timekeeper
+class _Timeline:
+    """The clock at every few records of one queue. A timekeeper reads it, so wrong dates hold nothing up."""
+
+    def __init__(self, parser: Parser, every: int) -> None:
+        self.every, self.offsets, self.times_ms = every, np.zeros(0, int), np.zeros(0, int)
+        self._parser, self._timekeeper = parser, Timekeeper()
+
+    def follow(self, queue: Queue) -> None:
+        self._queue, kept = queue, self.offsets >= queue.records[0].offset()
+        fresh = records_from(queue.records, int(self.offsets[-1]) + 1) if kept.any() else queue.records
+        self.offsets, self.times_ms = self.offsets[kept], self.times_ms[kept]
+        with suppress(RegistryDown):  # ROUTE will meet that too, and wait
+            if records := fresh[self.every - 1 :: self.every]:
+                self._add(records)
+
+    def _add(self, records: list[Message]) -> None:
+        # Not every record is a payment, so each is given its offset in place of its time of arrival.
+        offsets = [record.offset() or 0 for record in records]
+        rows = self._parser.payments([record.value() for record in records], offsets)[0].rows
+        clocks_ms = self._timekeeper.judge(rows["time_ms"], np.zeros(len(rows), int))["clock_ms"]
+        self.offsets = np.append(self.offsets, rows["arrived_ms"])
+        self.times_ms = np.minimum.accumulate(np.append(self.times_ms, clocks_ms)[::-1])[::-1]
+
+    @property
+    def end_ms(self) -> int:
+        """The time at the end of the partition, if what is unfetched goes on at the pace of the queue."""
+        first_ms, last_ms = self.times_ms[[0, -1]].tolist()
+        return int(last_ms + (last_ms - first_ms) * self._queue.unfetched / len(self._queue.records))
+
+    def count_until(self, until_ms: int) -> int:
+        passed, records = self.times_ms.searchsorted(until_ms, "right"), self._queue.records
+        if passed == len(self.offsets):
+            return len(records)
+        return len(records) - len(records_from(records, self.offsets[passed - 1] + 1)) if passed else 0
 
 
 class BacklogGate:
@@ -43,79 +71,55 @@ class BacklogGate:
         """Whether the records that it last admitted are part of a backlog."""
         self.learnt_ms = 0
         """The payment time that the learner last said it had reached."""
-        self._settings, self._parser, self._started_ms = settings, parser, time.time_ns() // 1_000_000
-        self._samples: dict[Key, _Samples] = {}
-        self._goal_ms = 0
+        self._wait_ms, self._late_after_ms = settings.labels.wait_ms, settings.decisions.late_after_ms
+        self._parser, self._started_ms = parser, time.time_ns() // 1_000_000
+        self._timelines: dict[Key, _Timeline] = {}
+        self._every, self._goal_ms = _SAMPLE_EVERY, 0
         self._heard: tuple[int, int] | None = None
         """`learnt_ms`, and since when it has been so while a backlog was waiting."""
 
     def admit(self, queues: Mapping[Key, Queue], now_ms: int) -> Mapping[Key, int]:
-        stale_ms = max(self._started_ms, now_ms - self._settings.decisions.late_after_ms)
+        if self.holding and self._awaits_learner(now_ms):
+            return {}
+        stale_ms = max(self._started_ms, now_ms - self._late_after_ms)
         stale = any(queue.records[0].timestamp()[1] < stale_ms for queue in queues.values())
-        self._samples = {key: self._sampled(key, queue) for key, queue in queues.items()} if stale else {}
-        behind = any(
-            self._behind_ms(key, queues[key]) > self._settings.labels.wait_ms for key in self._samples
-        )
-        self.holding = behind
-        if not behind:
+        timelines = self._follow(queues if stale else {})
+        first_ms = min((int(timeline.times_ms[0]) for timeline in timelines), default=0)
+        # The last step ends exactly a wait before the end, so that no older payment follows a younger one.
+        last_ms = max((timeline.end_ms for timeline in timelines), default=0) - self._wait_ms
+        self.holding = first_ms < last_ms
+        if not self.holding:
+            self._every = _SAMPLE_EVERY
             return {key: len(queue.records) for key, queue in queues.items()}
+        until_ms = self._step_from(first_ms, timelines)
+        if until_ms >= last_ms - HOUR_MS and self._every > 1:
+            self._every, self.holding = 1, False
+            return self.admit(queues, now_ms)
+        until_ms = min(until_ms, last_ms)
+        # The learner's time comes from ROUTE's own clocks, which may differ a little from these.
+        reached_ms = max(
+            int(each.times_ms.max(where=each.times_ms <= until_ms, initial=0)) for each in timelines
+        )
+        self._goal_ms = (first_ms + 3 * reached_ms) // 4
+        return {key: timeline.count_until(until_ms) for key, timeline in self._timelines.items()}
+
+    def _awaits_learner(self, now_ms: int) -> bool:
         if not self._heard:
             log.info("Reading a backlog in order of time, and in step with the learner if it is running")
         if not self._heard or self._heard[0] != self.learnt_ms:
             self._heard = self.learnt_ms, now_ms
-        if self.learnt_ms < self._goal_ms and now_ms - self._heard[1] < PATIENCE_MS:
-            return {}
-        until_ms = self._next_step()
-        return {key: self._count_until(key, queue, until_ms) for key, queue in queues.items()}
+        return self.learnt_ms < self._goal_ms and now_ms - self._heard[1] < PATIENCE_MS
 
-    def _sampled(self, key: Key, queue: Queue) -> _Samples:
-        """The clock at every few records. A timekeeper reads it, so that wrong dates hold nothing up."""
-        first = queue.records[0].offset() or 0
-        known = self._samples.get(key) or _Samples(np.zeros(0, int), np.zeros(0, int), Timekeeper())
-        kept = known.offsets >= first
-        fresh = records_from(queue.records, int(known.offsets[-1]) + 1 if kept.any() else first)
-        records = fresh[_SAMPLE_EVERY - 1 :: _SAMPLE_EVERY]
-        places, stated_ms = self._stated_times(records)
-        clocks_ms = known.timekeeper.judge(stated_ms, np.zeros_like(stated_ms))["clock_ms"]
-        offsets = np.array([record.offset() for record in records], int)[places]
-        times_ms = np.minimum.accumulate(np.append(known.times_ms[kept], clocks_ms)[::-1])[::-1]
-        return _Samples(np.append(known.offsets[kept], offsets), times_ms, known.timekeeper)
+    def _follow(self, queues: Mapping[Key, Queue]) -> list[_Timeline]:
+        """Returns the timelines that have a payment in them."""
+        known = {key: timeline for key, timeline in self._timelines.items() if timeline.every == self._every}
+        self._timelines = {key: known.get(key) or _Timeline(self._parser, self._every) for key in queues}
+        for key, timeline in self._timelines.items():
+            timeline.follow(queues[key])
+        return [timeline for timeline in self._timelines.values() if len(timeline.times_ms)]
 
-    def _stated_times(self, records: list[Message]) -> tuple[Array, Array]:
-        """The places of those records that are payments, which the parser hands back as their arrivals."""
-        with suppress(RegistryDown):  # ROUTE will meet that too, and wait
-            if records:
-                rows = self._parser.payments([record.value() for record in records], range(len(records)))[
-                    0
-                ].rows
-                return rows["arrived_ms"], rows["time_ms"]
-        return np.zeros(0, int), np.zeros(0, int)
-
-    def _behind_ms(self, key: Key, queue: Queue) -> float:
-        """The payment time that the rest of the partition covers, if it goes on at the pace of the queue."""
-        times_ms = self._samples[key].times_ms
-        return (
-            float(times_ms[-1] - times_ms[0]) * (1 + queue.unfetched / len(queue.records))
-            if len(times_ms)
-            else 0
-        )
-
-    def _next_step(self) -> int:
-        most = _STEP_ROWS // _SAMPLE_EVERY
-        times_ms = np.sort(np.concatenate([samples.times_ms[:most] for samples in self._samples.values()]))
-        first_ms, few_ms, many_ms = times_ms.take(
-            [0, _FEWEST_ROWS // _SAMPLE_EVERY, most], mode="clip"
-        ).tolist()
-        until_ms: int = max(
-            min(many_ms, first_ms + self._settings.labels.wait_ms), few_ms, first_ms + HOUR_MS
-        )
-        # The learner's time comes from ROUTE's own clocks, which may differ a little from the samples'.
-        self._goal_ms = (first_ms + 3 * int(times_ms[times_ms <= until_ms][-1])) // 4
-        return until_ms
-
-    def _count_until(self, key: Key, queue: Queue, until_ms: int) -> int:
-        offsets, times_ms, _ = self._samples[key]
-        passed = times_ms.searchsorted(until_ms, "right")
-        if passed == len(offsets):
-            return len(queue.records)
-        return len(queue.records) - len(records_from(queue.records, offsets[passed - 1] + 1)) if passed else 0
+    def _step_from(self, first_ms: int, timelines: list[_Timeline]) -> int:
+        fewest, most = _FEWEST_ROWS // self._every, _STEP_ROWS // self._every
+        times_ms = np.sort(np.concatenate([timeline.times_ms[: most + 1] for timeline in timelines]))
+        few_ms, many_ms = times_ms.take([fewest, most], mode="clip").tolist()
+        return int(max(min(many_ms, first_ms + self._wait_ms), few_ms, first_ms + HOUR_MS))
