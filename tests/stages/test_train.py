@@ -127,8 +127,9 @@ def test_a_wrong_date_does_not_move_the_trainers_time(examples):
 def test_scoring_changes_no_weight(examples):
     pipeline = Pipeline(Settings())
     pipeline.serving_state.update(trained([examples]).learner.model(1, 0))
-    first, again = (pipeline.score(payments([payment(id_)]))[0].scores for id_ in "ab")
-    assert first == again
+    before = pipeline.serving_state.committee.weights.copy()
+    pipeline.score(payments([payment(id_) for id_ in "ab"]))
+    assert np.array_equal(pipeline.serving_state.committee.weights, before)
 
 
 @pytest.fixture(scope="module")

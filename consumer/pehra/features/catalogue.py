@@ -53,6 +53,8 @@ class Feature(NamedTuple):
     """Into how many pieces its effect is cut. Several numbers give a coarse curve and finer corrections."""
     tactic_free: bool = False
     """Whether it would look the same if a gang changed its ways. The blind member sees only these."""
+    fixed_weights: tuple[float, ...] = ()
+    """One for each knot, if its effect follows from theory and is not learnt."""
 
 
 BUILT_IN: list[Feature] = []
@@ -72,12 +74,6 @@ def feature(
 def _after(payments: int, seen: Seen, values: Array) -> Array:
     """Habits mean nothing until the payer has made a few payments."""
     return np.where(seen.payer["payments"] >= payments, values, np.nan)
-
-
-def _in_season(seen: Seen) -> Array:
-    """What the payment would be on an ordinary day. In a festival, everybody pays more than usual."""
-    rupees: Array = seen.rupees / seen.crowd["season"]
-    return rupees
 
 
 def _about(value: float) -> str:
@@ -132,13 +128,13 @@ def mcc(seen: Seen) -> Array:
 
 @feature(log(1 / 64, 64), lambda ratio: f"amount is {_about(ratio)} times this payer's usual", (24, 96))
 def amount_over_usual(seen: Seen) -> Array:
-    return _after(1, seen, (_in_season(seen) + 1) / (seen.payer["usual_rupees"] + 1))
+    return _after(1, seen, (seen.rupees + 1) / (seen.payer["usual_rupees"] + 1))
 
 
 @feature(linear(-6, 6), "amount is {:+.1f} standard deviations from this payer's usual")
 def amount_z(seen: Seen) -> Array:
     spread = np.sqrt(seen.payer["log_variance"] + MIN_SPREAD**2)
-    return _after(3, seen, (np.log1p(_in_season(seen)) - seen.payer["log_mean"]) / spread)
+    return _after(3, seen, (np.log1p(seen.rupees) - seen.payer["log_mean"]) / spread)
 
 
 @feature(linear(0, 4), "amount is {:.1f} standard deviations off this payer's usual", (5,), tactic_free=True)
@@ -169,7 +165,7 @@ def minutes_since_last(seen: Seen) -> Array:
 
 @feature(log(0.25, 256), lambda n: f"{_about(n)} usual payments' worth spent in the last day", knots=(12,))
 def day_spend(seen: Seen) -> Array:
-    return _after(1, seen, seen.payer["day_rupees"] / seen.crowd["season"] / (seen.payer["usual_rupees"] + 1))
+    return _after(1, seen, seen.payer["day_rupees"] / (seen.payer["usual_rupees"] + 1))
 
 
 @feature(log(0.1, 10), lambda n: f"about {_about(n)} unusually large payments in the last week", knots=(8,))
@@ -257,7 +253,7 @@ def payee_usual_amount(seen: Seen) -> Array:
 
 @feature(log(1 / 64, 64), lambda ratio: f"amount is {_about(ratio)} times this payee's usual")
 def amount_over_payee_usual(seen: Seen) -> Array:
-    ratio: Array = (_in_season(seen) + 1) / (seen.payee["usual_rupees"] + 1)
+    ratio: Array = (seen.rupees + 1) / (seen.payee["usual_rupees"] + 1)
     return ratio
 
 
@@ -324,6 +320,21 @@ def rarity(seen: Seen) -> Array:
 )
 def surge(seen: Seen) -> Array:
     return seen.crowd["surge"]
+
+
+# A festival makes large honest payments more common, and fraud no more so. By Bayes' rule the odds of fraud
+# fall by the same factor, and by half as much again since people also pay more strangers. A model could
+# learn that only after the festival, so it is given.
+BUILT_IN.append(
+    Feature(
+        "festivity",
+        log(1, 64),
+        lambda n: f"everybody is spending more, and such amounts are {_about(n)} times as common as usual",
+        lambda seen: seen.crowd["festivity"],
+        knots=(2,),
+        fixed_weights=(0, -1.5 * math.log(64)),
+    )
+)
 
 
 # Reputation: each of these for the payer, the payee and the device

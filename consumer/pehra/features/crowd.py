@@ -32,12 +32,13 @@ _TOTALS = np.dtype(
         ("usual", "<f8"),
         ("recent_log_mean", "<f8"),
         ("usual_log_mean", "<f8"),
+        ("usual_log_variance", "<f8"),
     ]
 )
 
 CROWD_VIEW = np.dtype(
     [
-        ("season", "<f8"),  # how many times their usual size all payments now are; 1 on an ordinary day
+        ("festivity", "<f8"),  # how many times as common a festival makes this amount; NaN if no more so
         ("share", "<f8"),  # the usual share of payments that are in this one's cell
         ("surge", "<f8"),  # the cell's recent share over its usual share
     ]
@@ -70,7 +71,7 @@ def _observe(
         cell = (payment.channel, payment.kind, int(minutes_known[i] < _STRANGER_MINUTES), size)
 
         # The added counts keep a cell from looking rare, or surging, on the evidence of a payment or two.
-        view.season = math.exp(rise) if rise else 1.0
+        view.festivity = _festivity(totals, log_amount, rise)
         view.share = (usual[cell] + 0.5) / (totals.usual + 50)
         view.surge = (recent[cell] + 2) / (totals.recent * view.share + 2)
         recent[cell] += 1
@@ -99,6 +100,13 @@ def _rise(totals: Record) -> float:
 
 
 @inlined
+def _festivity(totals: Record, log_amount: float, rise: float) -> float:
+    """The ratio of two normal densities of the log amount, whose means are `rise` apart."""
+    log_ratio = rise * (log_amount - totals.usual_log_mean - rise / 2) / (totals.usual_log_variance + 0.1)
+    return math.exp(log_ratio) if log_ratio > 0 else math.nan
+
+
+@inlined
 def _count(totals: Record, log_amount: float) -> None:
     totals.payments += 1
     totals.recent += 1
@@ -107,4 +115,8 @@ def _count(totals: Record, log_amount: float) -> None:
     recent_memory = min(totals.payments, max(last_hour, _FEWEST_IN_MEAN))
     usual_memory = min(totals.payments, max(totals.usual, _FEWEST_IN_MEAN))
     totals.recent_log_mean += (log_amount - totals.recent_log_mean) / recent_memory
-    totals.usual_log_mean += (log_amount - totals.usual_log_mean) / usual_memory
+    gap = log_amount - totals.usual_log_mean
+    totals.usual_log_mean += gap / usual_memory
+    totals.usual_log_variance += (
+        gap * (log_amount - totals.usual_log_mean) - totals.usual_log_variance
+    ) / usual_memory

@@ -11,8 +11,11 @@ _SHARE, _SLACK = 0.75, 1.1
 
 class ReportDelays(Struct):
     latest_ms: list[int] = []
-    most_within_ms: int = 0
-    """Three in four of the latest reports came within this time, with a little to spare."""
+    most_within_ms: int = 2**62
+    """Three in four of the latest reports came within this time, with a little to spare.
+
+    Until a report has come, silence says nothing.
+    """
 
     def note(self, delays_ms: Array) -> None:
         self.latest_ms = [*self.latest_ms, *delays_ms[-_REMEMBERED:].tolist()][-_REMEMBERED:]

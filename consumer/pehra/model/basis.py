@@ -58,6 +58,10 @@ class Basis:
             reads[features] = 1 / axes
             self.layout[" by ".join(f"{name}/{n}" for name, n in cut.items())] = math.prod(cut.values())
         self.size = sum(self.layout.values())
+        fixed = [feature for feature in self.features if feature.fixed_weights]
+        self.fixed = self.weights_of([feature.name for feature in fixed])
+        """Which weights are not learnt."""
+        self.fixed_values = [weight for feature in fixed for weight in feature.fixed_weights]
 
     def measure(self, seen: Seen) -> tuple[Array, Array]:
         """The features' values, a row for each feature, and their codes, a row for each payment."""

@@ -38,7 +38,7 @@ class Committee:
 
     @classmethod
     def of(cls, basis: Basis, model: Model) -> Self:
-        weights = adopt_members(basis, model.layout, model.weights, first_weights(basis)[BLIND])
+        weights = adopt_members(basis, model.layout, model.weights, first_weights(basis))
         return cls(basis, weights, np.array(model.votes), basis.adopt_weights(model.layout, model.exposure))
 
     def consult(self, codes: Array) -> tuple[Array, Array]:
@@ -71,15 +71,18 @@ class Committee:
 
 def first_weights(basis: Basis) -> Array:
     weights = np.zeros((_MEMBER_COUNT, basis.size))
-    weights[:, BIAS] = FIRST_BIAS
+    weights[:, BIAS], weights[:BLIND, basis.fixed] = FIRST_BIAS, basis.fixed_values
     return weights
 
 
-def adopt_members(basis: Basis, layout: Mapping[str, int], stored: Array, blind: Array) -> Array:
-    """A row for each member. Format 1 had one model, which the two members that see everything inherit."""
-    if stored.ndim == 1:
-        return np.array([*[basis.adopt_weights(layout, stored)] * 2, blind])
-    return np.array([basis.adopt_weights(layout, row) for row in stored])
+def adopt_members(basis: Basis, layout: Mapping[str, int], stored: Array, fresh: Array) -> Array:
+    """Write stored numbers over `fresh` ones, which have a row for each member.
+
+    Format 1 had one model, which the two members that see everything inherit.
+    """
+    for member, row in enumerate(stored if stored.ndim == 2 else [stored] * BLIND):
+        np.copyto(fresh[member], basis.adopt_weights(layout, row), where=~basis.fixed)
+    return fresh
 
 
 def pack_opinions(opinions: Array) -> Array:

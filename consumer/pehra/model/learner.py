@@ -96,7 +96,10 @@ class Learner:
     def _member(self, member: int) -> _Member:
         rules, basis = self._rules, self._basis
         unseen = [feature.name for feature in basis.features if member == BLIND and not feature.tactic_free]
-        free, penalised = ~basis.weights_of([*rules.freeze, *unseen]), np.arange(basis.size) != BIAS
+        free, penalised = (
+            ~(basis.weights_of([*rules.freeze, *unseen]) | basis.fixed),
+            np.arange(basis.size) != BIAS,
+        )
         rule = Rule(STEP_RULES[rules.steps], rules.rate * _RATES[member], 0.0, rules.l2, _DAMPING)
         raised = rules.on_drift == "raise_rate" and member == FAST
         return _Member(
@@ -136,8 +139,8 @@ class Learner:
 
     def adopt(self, state: LearnerState) -> None:
         basis = self._basis
-        self.weights[:] = adopt_members(basis, state.layout, state.weights, first_weights(basis)[BLIND])
-        self._squares[:] = adopt_members(basis, state.layout, state.squares, np.zeros(basis.size))
+        self.weights[:] = adopt_members(basis, state.layout, state.weights, first_weights(basis))
+        self._squares[:] = adopt_members(basis, state.layout, state.squares, np.zeros_like(self.weights))
         self._exposure = basis.adopt_weights(state.layout, state.exposure)
         self.tally = deepcopy(state.tally)
 
