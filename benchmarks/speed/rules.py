@@ -5,9 +5,10 @@ memory, the stages take the same batches in turn, without Kafka's own cost to di
 """
 
 import json
+import random
 import time
 from itertools import product
-from statistics import median
+from statistics import mean, median
 
 from benchmarks.speed import latency, traffic
 from benchmarks.speed.systems import running
@@ -85,7 +86,7 @@ def measure(options, broker):
 
 
 def _in_memory():
-    """The median microseconds of CPU for a batch, by its size and then by setup."""
+    """The mean microseconds of CPU for a batch, by its size and then by setup."""
     pipelines = {title: Pipeline(Settings(**setup)) for title, setup in SETUPS.items()}
     simulation, parser = traffic.simulation(_HISTORY_DAYS + 3), Parser(Settings())
     for _ in range(4 * _HISTORY_DAYS):
@@ -94,14 +95,20 @@ def _in_memory():
             pipeline.score(parser.payments(payment_messages(payments), [0] * len(payments))[0])
             pipeline.learn(parser.labels(label_messages(labels))[0], simulation.now_ms)
     messages, spent = payment_messages(simulation.advance(72 * HOUR_MS)[0]), {}
+    shuffler = random.Random(0)
     for size, count in _BATCHES.items():
         spent[size] = {title: [] for title in SETUPS}
-        for start, (title, pipeline) in product(range(0, size * count, size), pipelines.items()):
-            began_ns = time.process_time_ns()
-            list(render(pipeline.score(parser.payments(messages[start : start + size], [0] * size)[0])[0]))
-            spent[size][title].append((time.process_time_ns() - began_ns) / 1000)
+        for start in range(0, size * count, size):
+            for title in shuffler.sample(list(SETUPS), len(SETUPS)):  # the first finds the caches cold
+                spent[size][title].append(_cpu_us(pipelines[title], parser, messages[start : start + size]))
         messages = messages[size * count :]
-    return {size: {title: median(times) for title, times in by.items()} for size, by in spent.items()}
+    return {size: {title: mean(times) for title, times in by.items()} for size, by in spent.items()}
+
+
+def _cpu_us(pipeline, parser, messages):
+    began_ns = time.process_time_ns()
+    list(render(pipeline.score(parser.payments(messages, [0] * len(messages))[0])[0]))
+    return (time.process_time_ns() - began_ns) / 1000
 
 
 def report(results):

@@ -7,12 +7,12 @@ import numpy as np
 from pehra.decisions.outlook import Outlook
 from pehra.kafka.publish import publish
 from pehra.messages import wire
-from pehra.messages.internal import Model
 from pehra.messages.outgoing import render
 from pehra.replay.pipeline import Pipeline
 from pehra.settings import Settings
 from pehra.stages.fold import Send, Stream
-from tests.support.events import payment, payments
+from tests.support.actions import fearing_large_amounts
+from tests.support.events import label, payment, payments
 
 RULES = """
 [[rules]]
@@ -26,15 +26,6 @@ name = "round"
 when = "amount = 777"
 action = "review"
 """
-
-
-def model_that_fears_large_amounts(basis):
-    weights, start = np.zeros(basis.size), 0
-    for name, size in basis.layout.items():
-        if name == "amount/24":
-            weights[start : start + size] = np.linspace(-15, 5, size)
-        start += size
-    return Model(1, 1, True, basis.layout, weights, np.zeros(basis.size))
 
 
 def test_two_scorers_share_a_budget_without_a_learner_and_follow_edits_of_their_rules(trial, tmp_path):
@@ -58,7 +49,7 @@ def test_two_scorers_share_a_budget_without_a_learner_and_follow_edits_of_their_
     trial.settings |= {"decisions__rules": file, "decisions__alerts_per_day": 20}
     scorers = [process.ready() for process in (trial.start("score"), trial.start("score"))]
     replay = Pipeline(Settings(decisions={"rules": file}))
-    publish(trial.cluster, [Send(Stream.MODEL, model_that_fears_large_amounts(replay.basis), key="model")])
+    publish(trial.cluster, [Send(Stream.MODEL, fearing_large_amounts(replay.basis), key="model")])
     for scorer in scorers:
         scorer.wait_for(lambda scorer=scorer: scorer.metric("model_warm"), "the model")
 
@@ -73,7 +64,7 @@ def test_two_scorers_share_a_budget_without_a_learner_and_follow_edits_of_their_
     assert [score.get("rules") for score in live] == hits
     assert sum(scorer.metric("rule_hits", rule='again "fast"') for scorer in scorers) > 400
 
-    # One payer is in one partition, whose even part of the budget would be 5.
+    # One payer is in one partition, whose even part of the budget would allow 8 at most.
     def burst(payer):
         scores = send([payment(f"{payer}/{n}", 30, payer=payer, amount=900_000) for n in range(30)])
         return sum(score["action"] == "review" for score in scores)
@@ -87,3 +78,13 @@ def test_two_scorers_share_a_budget_without_a_learner_and_follow_edits_of_their_
     assert send([payment("kept", 30, amount=777)])[0]["action"] == "review"
     edit("rules = []", "Reloaded the rules: 0 in force")
     assert send([payment("cleared", 30, amount=777)])[0]["action"] == "allow"
+
+    # The learner was never told the rules, and they have been deleted since.
+    trial.send("labels", [label(f"T{n}", fraud=n == 0) for n in range(0, 400, 100)])
+    learner = trial.start("learn", labels__wait="1h")
+
+    def frauds_among_hits():
+        graded, precision = (learner.metric(name, rule="round") for name in ("rule_graded", "rule_precision"))
+        return graded >= 6 and 0.8 < graded * precision < 1.01
+
+    learner.wait_for(frauds_among_hits, "one fraud among the rule's graded hits")
