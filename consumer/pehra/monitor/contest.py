@@ -12,7 +12,7 @@ from msgspec import Struct
 from pehra.compiled import Array
 
 FEWEST_FRAUDS = 20
-MARGIN = 0.01
+MARGIN = 0.02
 """A lead must surely exceed this. Equal settings differ a little, as each model arrives in its own time."""
 
 _STRETCHES, _DRAWS, _THRESHOLDS = 30, 2000, 1000
@@ -78,15 +78,18 @@ def judge(fraud: Array, rupees: Array, weights: Array, live: Answers, shadow: An
             _share(alerts, payments),
         ]
 
-    with_fraud = frauds[1:] > 0
-    measures = [
-        Measure(
-            float(ours[0]), float(its[0]), *np.quantile((its - ours)[1:][with_fraud], [0.025, 0.975]).tolist()
-        )
-        for ours, its in zip(figures(live), figures(shadow), strict=True)
-    ]
+    drawn = frauds > 0
+    pairs = zip(figures(live), figures(shadow), strict=True)
+    measures = [_measure(ours[drawn], its[drawn]) for ours, its in pairs]
     rules_differ = not np.array_equal(live.rule_sets, shadow.rule_sets)
     return Contest(round(payments[0]), int(fraud.sum()), rules_differ, *measures)
+
+
+def _measure(live: Array, shadow: Array) -> Measure:
+    """The interval is symmetric. With only a few bursts of fraud, the draws' own quantiles are lopsided."""
+    lead, *drawn = shadow - live
+    reach = np.quantile(np.abs(np.array(drawn) - lead), 0.95)
+    return Measure(float(live[0]), float(shadow[0]), float(lead - reach), float(lead + reach))
 
 
 class _Bootstrap:
