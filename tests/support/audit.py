@@ -32,11 +32,22 @@ _CHECKED_IN_A_PARTITION = 2000
 def audit(trial, learning=True):
     """What is wrong, with how often. Empty if all was done exactly once."""
     ids = [json.loads(message)["id"] for message in trial.payments]
-    faults = _scores(trial, ids) | _payees(trial) | _order(trial, ids) | _features(trial) | _aggregates(trial)
+    faults = _payees(trial) | _order(trial, ids) | _features(trial) | _aggregates(trial)
+    return audit_once_each(trial, learning) | _found(faults)
+
+
+def audit_once_each(trial, learning=True):
+    """The part of the audit that holds even if the number of partitions has changed."""
+    ids = [json.loads(message)["id"] for message in trial.payments]
+    faults = _scores(trial, ids)
     if learning:
         examples = trial.examples()
         faults |= _examples(trial, ids, examples) | _weights(trial, examples)
         faults["payments still waiting"] = trial.waiting()
+    return _found(faults)
+
+
+def _found(faults):
     return {name: int(count) for name, count in faults.items() if count}
 
 

@@ -3,11 +3,13 @@
 The file `order` in TEST_ORDERS holds a signal, one of STEPS and some process ids. The first of those
 processes to commit real work takes the order, and sends itself the signal at that step.
 A file `full` there fills the disk. A file `stall` keeps one process from polling until its group has
-expelled it. TEST_TRANSACTIONS=off writes with no transactions.
+expelled it. A file `die` kills a resize as it begins to write the ledger's new payments.
+TEST_TRANSACTIONS=off writes with no transactions.
 """
 
 import os
 import signal
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from confluent_kafka import Producer
 from pehra.cli import main
 from pehra.kafka import transactions
 from pehra.kafka.runner import Runner
+from pehra.stages import resizing
 from pehra.storage.state_dir import StateDir
 from tests.support.wait import wait_until
 
@@ -77,6 +80,8 @@ def _plant_faults():
         transactions.Transactions.commit, transactions.produce, Runner._turn, StateDir.free_bytes
     )  # fmt: skip
 
+    ledger = resizing.ledger
+
     def ordered_commit(self, outputs, *rest):
         Order.take(outputs)
         commit(self, outputs, *rest)
@@ -85,6 +90,14 @@ def _plant_faults():
         produce(producer, records)
         if records.topic.endswith(WORK):
             Order.reach("half_written", producer)
+
+    def ledger_then_death(*arguments):
+        for send in ledger(*arguments):
+            yield send
+            with suppress(FileNotFoundError):
+                (Order.folder / "die").unlink()
+                time.sleep(0.3)  # longer than the producer lingers
+                signal.raise_signal(signal.SIGKILL)
 
     def interrupted_turn(runner, *rest):
         turn(runner, *rest)
@@ -95,6 +108,7 @@ def _plant_faults():
 
     transactions.Producer, transactions.produce = Interrupted, interrupted_produce
     transactions.Transactions.commit, Runner._turn = ordered_commit, interrupted_turn
+    resizing.ledger = ledger_then_death
     StateDir.free_bytes = lambda home: 0 if (Order.folder / "full").exists() else free_bytes(home)
 
 

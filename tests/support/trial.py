@@ -14,6 +14,7 @@ from confluent_kafka import KafkaException
 
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.task import Checkpoint, checkpoint_key
+from pehra.kafka.topics import USERS
 from pehra.messages import wire
 from pehra.messages.internal import Examples
 from pehra.model.learner import LearnerState
@@ -139,7 +140,12 @@ class Trial(Deployment):
         hopped = [READ_FROM[by] for by in hops(self.cluster.settings)]
         for source in chain.from_iterable(hopped if s == Stream.PAYMENTS else [s] for s in sources):
             name = self.cluster.name(source)
-            ends = [self.reader.bounds(name, p, 60)[1] for p in range(self.reader.partitions(name, 60))]
+            used = (
+                self.reader.partitions(name, 60)
+                if source in USERS
+                else self.cluster.topics[source].partitions
+            )
+            ends = [self.reader.bounds(name, p, 60)[1] for p in range(used)]
 
             def reached(source=source, ends=ends):
                 places = self.checkpoints(source, len(ends))

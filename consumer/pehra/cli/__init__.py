@@ -16,6 +16,7 @@ from pehra.cli.labels import labels
 from pehra.cli.learn import learn
 from pehra.cli.model import model
 from pehra.cli.replay import replay
+from pehra.cli.resize import resize
 from pehra.cli.score import score
 from pehra.cli.serve import serve
 from pehra.cli.simulate import simulate
@@ -37,6 +38,7 @@ app.command()(replay)
 app.command()(compare)
 app.command()(topics)
 app.command()(doctor)
+app.command()(resize)
 for name, group in {
     "model": model,
     "labels": labels,

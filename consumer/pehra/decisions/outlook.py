@@ -68,7 +68,7 @@ def new_history() -> Array:
     return history
 
 
-def part_of(history: Array, parts: int) -> Array:
+def part_of(history: Array, parts: float) -> Array:
     """The history of one of so many equal parts of the traffic."""
     part = conformed(history, HISTORY).copy()
     for counts in ("by_hour", "hourly_payments", "today_alerts"):

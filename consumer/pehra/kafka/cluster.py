@@ -142,8 +142,15 @@ class Cluster:
             if name in existing and 0 < (found := len(existing[name].partitions)) < wanted:
                 raise PehraError(
                     f"Topic {name} has {found} partitions, but kafka.partitions is {wanted}. "
-                    f"Set it to the topic's number. {self.how_to_start_afresh}"
+                    f"Set it to the topic's number, or run `pehra resize {wanted}`."
                 )
+
+    def other_partitions(self, actual: int) -> PehraError:
+        wanted = self.settings.kafka.partitions
+        return PehraError(
+            f"The setting kafka.partitions is {wanted}, but this deployment has {actual}. "
+            f"Set it to that, or stop Pehra and run `pehra resize {wanted}`."
+        )
 
     def reader(self, service: str, cancel: Event | None = None, hurried: bool = False) -> Reader:
         """A fetch that waits for records delays the next one, so a hurried reader hardly waits."""

@@ -135,6 +135,8 @@ class Restorer:
             checkpoint = Checkpoint(max(first, skipped(self._cluster, job.source, partition, others)))
         else:
             checkpoint = Checkpoint(0)
+        if checkpoint.partitions not in (0, self._cluster.settings.kafka.partitions):
+            raise self._cluster.other_partitions(checkpoint.partitions)
         replaced = checkpoint.offset > end or (
             users and self._is_another(topic, partition, topic_id, checkpoint)
         )

@@ -76,6 +76,8 @@ class Checkpoint(Struct, frozen=True, tag="checkpoint"):
     """The transactional id that committed it."""
     serial: int = 0
     """Counts the partition's commits, so that no two checkpoints are alike."""
+    partitions: int = 0
+    """The `kafka.partitions` of its writer, by which a process that slept through a resize is stopped."""
 
 
 class Step(NamedTuple):
@@ -140,7 +142,8 @@ class Task:
 
     def checkpoint(self, writer: str) -> Records:
         state, key = self.stage.checkpoint(), checkpoint_key(self.cluster, self.job.source, self.partition)
-        checkpoint = Checkpoint(self.offset, state, self.landmark, self.topic_id, writer, self.serial + 1)
+        stamp = writer, self.serial + 1, self.cluster.settings.kafka.partitions
+        checkpoint = Checkpoint(self.offset, state, self.landmark, self.topic_id, *stamp)
         records = records_of(self.cluster, Send(Stream.CHECKPOINTS, checkpoint, key=key))
         [self._offered] = records.values
         return records

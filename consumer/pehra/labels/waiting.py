@@ -63,10 +63,13 @@ class WaitingLabels:
         return self._rows[: self._used].compress(self._rows["why"][: self._used] != GONE)
 
     def put(self, labels: Array, why: int, due_ms: Array | int = _NEVER) -> int:
+        labels["why"], labels["due_ms"] = why, due_ms
+        return self.add(labels)
+
+    def add(self, labels: Array) -> int:
         """Returns how many were dropped to stay within MAX_LABELS. Reports are the last to go."""
         if not len(labels):
             return 0
-        labels["why"], labels["due_ms"] = why, due_ms
         if self._used + len(labels) <= len(self._rows):
             self._append(labels)
             return 0

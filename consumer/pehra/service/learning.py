@@ -137,7 +137,8 @@ class Learning(Service):
     def _join(self, partition: int, offset: int) -> Join:
         folder = CacheFolder(self.state_dir.path / f"ledger-{partition}", self._manifest.deployment)
         migrate(folder, self.basis, self.settings.labels.window_ms)
-        join = self._joins[partition] = Join(self.settings, self.basis, folder)
+        start = self._manifest.ledger_starts[partition] if self._manifest.ledger_starts else 0
+        join = self._joins[partition] = Join(self.settings, self.basis, folder, start)
         with folder.guarded():
             if join.redo_from(b"") > offset:
                 raise DamagedCache("is ahead of Kafka")

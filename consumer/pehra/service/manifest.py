@@ -1,4 +1,4 @@
-"""The settings that stored state depends on. They are written at the first start, and must never change."""
+"""The settings that stored state depends on. They are written at the first start, and anew by a resize."""
 
 import secrets
 from itertools import chain
@@ -22,6 +22,8 @@ class Manifest(Struct, frozen=True, tag="manifest"):
     deployment: str
     """Random. It tells this deployment's disk caches from those of an earlier one with the same names."""
     fixed: dict[str, str]
+    ledger_starts: list[int] = []
+    """After a resize, each ledger partition's records before this offset are for the old partitions."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Manifest":
@@ -50,6 +52,8 @@ def checked_settings(cluster: Cluster, theirs: Manifest) -> Settings:
     ours = Manifest.of(settings)
     for name, value in theirs.fixed.items():
         if ours.fixed.get(name) != value:
+            if name == "kafka.partitions":
+                raise cluster.other_partitions(int(value))
             change = "is not the one" if name == "secret" else f"is {ours.fixed.get(name)}, not {value},"
             raise PehraError(
                 f"The setting {name} {change} with which these topics were written. "
@@ -84,9 +88,27 @@ def _with_live_key(cluster: Cluster) -> Settings | None:
     return keys.keyed(cluster.settings, key) if key or live.fixed["secret"] == keys.UNKEYED else None
 
 
+def resized(cluster: Cluster, partitions: int, ledger_starts: list[int]) -> list[Send]:
+    """What replaces the manifest. Its new `deployment` makes every disk cache stale."""
+    earlier = _manifests(cluster)
+    fixed = next(iter(earlier.values())).fixed | {"kafka.partitions": str(partitions)}
+    ours = Manifest(secrets.token_hex(8), fixed, ledger_starts)
+    gone = [Send(Stream.CHECKPOINTS, None, key=key) for key in earlier]
+    return [*gone, Send(Stream.CHECKPOINTS, ours, key=_KEY + ours.deployment)]
+
+
 def read(cluster: Cluster) -> Manifest | None:
-    topic = cluster.name(Stream.CHECKPOINTS)
+    return next(iter(_manifests(cluster).values()), None)
+
+
+def _manifests(cluster: Cluster) -> dict[str, Manifest]:
+    """In order of writing. Only if there is none so far does it wait for open transactions."""
+    topic, stored = cluster.name(Stream.CHECKPOINTS), {}
     with cluster.reader("learn") as reader:
-        records = chain.from_iterable(reader.read(topic))
-        stored = next((r.value() for r in records if (r.key() or b"").startswith(_KEY.encode())), None)
-    return wire.decode(stored, Manifest) if stored else None
+        for stop in (reader.committed_end(topic, 0), None):
+            for record in chain.from_iterable(reader.read(topic, stop=stop)):
+                if (key := record.key() or b"").startswith(_KEY.encode()):
+                    stored[key.decode()] = record.value()
+            if any(stored.values()):
+                break
+    return {key: wire.decode(value, Manifest) for key, value in stored.items() if value}

@@ -23,7 +23,7 @@ class Kafka(Section):
         pattern=r"^[A-Za-z0-9_-]{1,40}$",
     )
     partitions: int = setting(
-        4, "Partitions of Pehra's own topics: the most scorers that share work. Fixed at the first start.",
+        4, "Partitions of Pehra's own topics: the most scorers that share work. `pehra resize` changes it.",
         ge=1, le=256,
     )  # fmt: skip
     session_timeout_ms: Duration = setting(

@@ -18,7 +18,7 @@ from pehra.index import ABSENT
 from pehra.labels import examples
 from pehra.labels.guard import Fate, surprises
 from pehra.labels.rule import KNOWN, OUTCOMES
-from pehra.labels.waiting import EARLY, HELD, PARKED, SCHEDULED, WaitingLabels, pending
+from pehra.labels.waiting import EARLY, HELD, PARKED, PENDING, SCHEDULED, WaitingLabels, pending
 from pehra.messages import wire
 from pehra.messages.decision import RuleSet
 from pehra.messages.events import FRAUD, Labels
@@ -29,11 +29,11 @@ from pehra.stages.fold import BLOCK_ROWS, Outcome, Send, Stage, Stream, Turn
 from pehra.stages.turns import take_turns
 from pehra.storage.cache import Cache
 from pehra.storage.folder import CacheFolder
-from pehra.storage.join_state import JoinCheckpoint, JoinSnapshot
+from pehra.storage.join_state import CarriedLabels, JoinCheckpoint, JoinSnapshot
 from pehra.storage.pages import Cached
 from pehra.units import HOUR_MS, MINUTE_MS, SECOND_MS
 
-Entry = Scored | CarriedOver | Labels | LabelProgress | Suspects
+Entry = Scored | CarriedOver | CarriedLabels | Labels | LabelProgress | Suspects
 
 _IDLE_MS = 10 * SECOND_MS
 _SNAPSHOT_ROWS, _ROWS_A_MESSAGE = 250_000, 50
@@ -41,10 +41,11 @@ _SNAPSHOT_ROWS, _ROWS_A_MESSAGE = 250_000, 50
 
 
 class Join(Stage[Entry]):
-    def __init__(self, settings: Settings, basis: Basis, folder: CacheFolder) -> None:
+    def __init__(self, settings: Settings, basis: Basis, folder: CacheFolder, start: int = 0) -> None:
+        """`start` is the ledger offset at which an empty cache begins."""
         self._rules, self._basis, self._folder = settings.labels, basis, folder
         with folder.guarded():
-            snapshot: JoinSnapshot = folder.read(JoinSnapshot) or JoinSnapshot()
+            snapshot: JoinSnapshot = folder.read(JoinSnapshot) or JoinSnapshot(start)
             self.cache = Cache(folder.path, basis, snapshot.cache)
         self.state, self._offset = snapshot.state, snapshot.offset
         self._labels = WaitingLabels(snapshot.labels)
@@ -65,13 +66,16 @@ class Join(Stage[Entry]):
         self._unsaved += _ROWS_A_MESSAGE * len(messages)
         return self._outcome
 
-    def _take(self, message: CarriedOver | Labels | LabelProgress | Suspects) -> None:
+    def _take(self, message: CarriedOver | CarriedLabels | Labels | LabelProgress | Suspects) -> None:
         state = self.state
         match message:
             case CarriedOver():
                 fresh = self._take_payments([message], conformed(message.known, KNOWN))
                 state.waiting -= fresh if message.turns else 0
                 state.between_turns += fresh if message.turns == 1 else 0
+            case CarriedLabels():
+                state.outages, state.delays = message.outages, message.delays
+                self._count("overflowed", self._labels.add(conformed(message.rows, PENDING)))
             case Labels():
                 latest_ms = max(state.label_ms, state.time.now_ms)
                 labels, state.label_ms = pending(message.rows, self._rules.sources, latest_ms)
@@ -221,6 +225,9 @@ class Join(Stage[Entry]):
             for start in range(first, stop, BLOCK_ROWS):
                 rows = self.cache.read(start, min(start + BLOCK_ROWS, stop))
                 yield CarriedOver(rows.payments, self._basis.names, rows.codes, rows.known, turns)
+
+    def waiting_labels(self) -> Array:
+        return self._labels.rows()
 
     def status(self) -> dict[str, float]:
         state, now_ms = self.state, self.state.time.now_ms

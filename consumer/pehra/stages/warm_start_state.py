@@ -1,6 +1,6 @@
 """What a replay knows besides its model, and how that is dealt out to a new deployment's partitions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import zstandard
 
@@ -36,7 +36,11 @@ def deal(state: WarmStartState, settings: Settings, now_ms: int) -> Iterator[Sen
         yield from (Send(SAVED_IN[by], replayed, partition, "replayed") for by in hops(settings))
         yield Send(Stream.PROFILES, thresholds, partition, "thresholds")
     yield from dealt((_memory(state, settings, by) for by in hops(settings)), partitions)
-    for block in state.carried_over():
+    yield from dealt_payments(state.carried_over(), partitions)
+
+
+def dealt_payments(blocks: Iterable[CarriedOver], partitions: int) -> Iterator[Send]:
+    for block in blocks:
         for partition, which in shards(block.rows["id"][:, 0], partitions, BLOCK_ROWS):
             rows, codes, known = block.rows.take(which), block.codes[which], block.known.take(which)
             yield Send(Stream.LEDGER, CarriedOver(rows, block.features, codes, known, block.turns), partition)

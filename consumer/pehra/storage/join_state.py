@@ -67,6 +67,14 @@ class JoinCheckpoint(Struct):
             self.label_ms = min(self.label_ms, time.now_ms + window_ms)
 
 
+class CarriedLabels(Struct, frozen=True, tag="waiting labels"):
+    """Labels that were waiting at a resize, and what was known of the reports' habits."""
+
+    rows: Array
+    outages: OutageDetector
+    delays: ReportDelays
+
+
 class JoinSnapshot(Struct, frozen=True):
     offset: int = 0
     """It covers the ledger before this offset."""

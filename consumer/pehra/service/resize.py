@@ -1,0 +1,206 @@
+"""Changing `kafka.partitions`, while Pehra is stopped.
+
+Each inner stage is restored here, and finishes the input that waits for it. One transaction then writes all
+of their state anew, so a resize that is killed has changed nothing that the old partitions depend on.
+"""
+
+import logging
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from itertools import chain
+from typing import Any, NamedTuple
+
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import NewPartitions
+from msgspec import structs
+
+from pehra.errors import DamagedCache, PehraError
+from pehra.kafka.cluster import Cluster
+from pehra.kafka.reader import Reader
+from pehra.kafka.rebuild import Rebuilder
+from pehra.kafka.records import Records, records_of
+from pehra.kafka.start import Start
+from pehra.kafka.task import Checkpoint, Job, Task, checkpoint_key
+from pehra.kafka.transactions import connected, produce
+from pehra.messages import wire
+from pehra.monitor.monitor import Monitor
+from pehra.service import manifest, stored
+from pehra.service.learning import Learning
+from pehra.service.scoring import Scoring
+from pehra.settings import Settings
+from pehra.stages import resizing
+from pehra.stages.fold import Send, Stream
+from pehra.stages.hops import READ_FROM, SAVED_IN
+from pehra.stages.memory import Memory, Replayed, dealt
+from pehra.units import MINUTE_MS
+
+_SOURCES = (*READ_FROM.values(), Stream.LEDGER)
+_LONGEST_TRANSACTION_MS = 15 * MINUTE_MS  # the most that brokers allow by default
+_TIMEOUT_S = 120
+
+log = logging.getLogger(__name__)
+
+
+class Moved(NamedTuple):
+    profiles: int
+    cached_payments: int
+
+
+def resize(settings: Settings, partitions: int) -> Moved | None:
+    """None if there are that many already. The manifest, not the settings, says how many there are now."""
+    cluster = Cluster(settings)
+    if cluster.name(Stream.CHECKPOINTS) not in cluster.existing_topics():
+        raise PehraError("Pehra has never run here, so just set kafka.partitions. Or else check --prefix.")
+    writer = _Writer(cluster)
+    if not (current := manifest.read(cluster)):
+        raise PehraError("Pehra has never run here, so just set kafka.partitions.")
+    if (before := int(current.fixed["kafka.partitions"])) == partitions:
+        return None
+    old, new = (_with_partitions(settings, count) for count in (before, partitions))
+    old.prepare()
+    _grow(new)
+    with ExitStack() as stack:
+        reader = stack.enter_context(old.reader("learn", hurried=True))
+        scoring, learning = (service(old, Monitor(settings)) for service in (Scoring, Learning))
+        scoring.catch_up(reader)
+        stages: dict[str, list[Any]] = {}
+        for job in (job for job in (*scoring.jobs, *learning.jobs) if job.source in _SOURCES):
+            log.info("Restoring %s", job.name)
+            stages[job.source] = [task.stage for task in _drained(job, old, reader, writer, stack)]
+        memories = [stage.memory for source in READ_FROM.values() for stage in stages[source]]
+        _refuse_loss(memories)
+        moved = Moved(
+            sum(len(stage.memory) for stage in stages[Stream.PAYMENTS]),
+            sum(int(join.status()["cached_payments"]) for join in stages[Stream.LEDGER]),
+        )
+        log.info("Writing %d partitions", partitions)
+        writer.commit(records_of(new, send) for send in _new_layout(old, new, reader, stages))
+    for cache in learning.state_dir.path.glob("ledger-*"):
+        shutil.rmtree(cache)
+    return moved
+
+
+class _Writer:
+    def __init__(self, cluster: Cluster) -> None:
+        """Making one aborts the transaction of an earlier resize that was killed."""
+        self._cluster, self.id = cluster, f"{cluster.group('learn')}.resize"
+        patient = {"transaction.timeout.ms": _LONGEST_TRANSACTION_MS}
+        self._producer = connected(cluster.producer_config(self.id) | patient)
+        self._producer.init_transactions(_TIMEOUT_S)
+        self._refuse_if_running()
+
+    def commit(self, outputs: Iterable[Records]) -> None:
+        self._producer.begin_transaction()
+        try:
+            for records in outputs:
+                produce(self._producer, records)
+            self._refuse_if_running()
+        except BaseException:
+            self._producer.abort_transaction(_TIMEOUT_S)
+            raise
+        self._producer.commit_transaction(_TIMEOUT_S)
+
+    def _refuse_if_running(self) -> None:
+        for service in ("score", "learn"):
+            if self._cluster.members(service):
+                raise PehraError(
+                    f"A `pehra {service}` is running. Stop every scorer and learner, then resize."
+                )
+
+
+def _with_partitions(settings: Settings, count: int) -> Cluster:
+    return Cluster(
+        settings.model_copy(update={"kafka": settings.kafka.model_copy(update={"partitions": count})})
+    )
+
+
+def _grow(new: Cluster) -> None:
+    """Kafka cannot take partitions away, but those beyond `kafka.partitions` are never used."""
+    wanted, existing = new.settings.kafka.partitions, new.admin.list_topics(timeout=_TIMEOUT_S).topics
+    names = [new.name(stream) for stream in (*_SOURCES, *SAVED_IN.values())]
+    narrow = [NewPartitions(name, wanted) for name in names if len(existing[name].partitions) < wanted]
+    for name, answer in (new.admin.create_partitions(narrow) if narrow else {}).items():
+        try:
+            answer.result()
+        except KafkaException as failure:
+            raise PehraError(
+                f"Cannot add partitions to {name} ({failure.args[0].str()}). That takes the right to Alter. "
+                f"Or have these grown to {wanted} for you: {', '.join(each.topic for each in narrow)}."
+            ) from None
+
+
+def _drained(job: Job, old: Cluster, reader: Reader, writer: _Writer, stack: ExitStack) -> Iterator[Task]:
+    """Each partition's task, once it has committed all of its input."""
+    checkpoints, rebuilder = stored.Checkpoints(old, reader), Rebuilder(old, reader, Monitor(old.settings))
+    for partition in range(old.settings.kafka.partitions):
+        at = checkpoints.of(Stream(job.source), partition) or Checkpoint(0)
+        try:
+            stage = rebuilder.stage(job, partition, at)
+        except DamagedCache:  # it has been deleted
+            stage = rebuilder.stage(job, partition, at)
+        stack.callback(stage.close)
+        task = Task(old, job, partition, stage, at.offset, serial=at.serial)
+        for records in reader.read(*task.key, at.offset):
+            task.advance(task.take(records), time.time_ns() // 1_000_000)
+            writer.commit([*task.outbox, task.checkpoint(writer.id)])
+            task.committed()
+        yield task
+
+
+def _refuse_loss(memories: list[Memory]) -> None:
+    if any(memory.checkpoint().rounds.keys() - memory.trackers.keys() for memory in memories):
+        raise PehraError(
+            "The deployment holds an aggregate that these settings do not declare, and it would be lost. "
+            "Give the scorers' --config. One that you have removed goes after a day of scoring."
+        )
+    if any(memory.status()["held_payments"] for memory in memories):
+        raise PehraError("Some payments wait for others that are lost. Run a scorer for two minutes first.")
+
+
+def _new_layout(old: Cluster, new: Cluster, reader: Reader, stages: dict[str, list[Any]]) -> Iterator[Send]:
+    """All reading is done before the first send, since the open transaction would hold it up."""
+    before, count = old.settings.kafka.partitions, new.settings.kafka.partitions
+    ends = {source: [reader.bounds(new.name(source), p)[1] for p in range(count)] for source in _SOURCES}
+    saved = [send for stream in SAVED_IN.values() for send in _cleared(old, stream, reader, count)]
+    places = [
+        Send(
+            Stream.CHECKPOINTS,
+            Checkpoint(ends[source][p], partitions=count) if p < count else None,
+            key=checkpoint_key(new, source, p),
+        )
+        for source in _SOURCES
+        for p in range(max(before, count))
+    ]
+    return chain(
+        saved,
+        *(dealt([stage.memory for stage in stages[source]], count) for source in READ_FROM.values()),
+        resizing.thresholds(stages[Stream.PAYMENTS], count),
+        resizing.ledger(stages[Stream.LEDGER], count),
+        list(_restamped(old, reader, count)),
+        places,
+        manifest.resized(old, count, ends[Stream.LEDGER]),
+    )
+
+
+def _restamped(old: Cluster, reader: Reader, count: int) -> Iterator[Send]:
+    """The stages that are not dealt anew keep their places, such as those in the user's topics."""
+    routes = checkpoint_key(old, Stream.TRANSACTIONS, 0).removesuffix("0")
+    for key, value in reader.latest(old.name(Stream.CHECKPOINTS)).items():
+        if isinstance(at := wire.decode(value, Checkpoint | Start | manifest.Manifest), Checkpoint):
+            routing = at.state and key.decode().startswith(routes)
+            state = resizing.without_tickets(at.state) if routing else at.state
+            yield Send(
+                Stream.CHECKPOINTS, structs.replace(at, state=state, partitions=count), key=key.decode()
+            )
+
+
+def _cleared(old: Cluster, stream: Stream, reader: Reader, count: int) -> Iterator[Send]:
+    """A tombstone for all that is saved. Only a warm start's note holds for every partition, new ones too."""
+    for partition in range(old.settings.kafka.partitions):
+        values = reader.latest(old.name(stream), partition)
+        replayed = values.pop(b"replayed", None)
+        yield from (Send(stream, None, partition, key.decode()) for key in values)
+        if replayed and partition == 0:
+            yield from (Send(stream, wire.decode(replayed, Replayed), p, "replayed") for p in range(count))
