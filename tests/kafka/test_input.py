@@ -142,6 +142,28 @@ def test_a_topic_that_is_made_anew_is_read_from_its_start(trial):
     assert scored(trial) == sent
 
 
+def test_a_topic_made_anew_under_a_running_scorer_is_noticed_though_its_records_look_alike(trial):
+    admin, topic = trial.cluster.admin, trial.cluster.name(Stream.TRANSACTIONS)
+
+    def make_topic_with(ids):
+        admin.create_topics([NewTopic(topic, 1)])[topic].result()
+        producer = Producer(trial.client)
+        for id_ in ids:
+            producer.produce(topic, json.dumps(payment(id_)), timestamp=stamp_ms)
+        assert producer.flush(60) == 0
+
+    stamp_ms = time.time_ns() // 1_000_000
+    make_topic_with(["A1", "A2"])
+    scorer = trial.start_faulty("score")
+    assert scored(trial) == ["A1", "A2"]
+    admin.delete_topics([topic])[topic].result()
+    wait_until(lambda: topic not in trial.cluster.existing_topics(), "the topic to go")
+    make_topic_with(["B1", "B2", "B3"])
+    scorer.wait_for(lambda: len(trial.scores()) >= 5, "the new topic's scores")
+    assert scored(trial) == ["A1", "A2", "B1", "B2", "B3"]
+    assert scorer.metric("lost_input") == 1
+
+
 def test_a_scorer_keeps_its_model_when_a_newer_release_writes_one_but_refuses_newer_state(trial):
     scorer = trial.start("score").ready()
     trial.send("pehra.model", [b"\x7fa later format"], key="model")

@@ -179,6 +179,14 @@ def test_an_idle_scorer_outlives_its_iam_token_and_its_transactional_id(secured,
     assert "producer id" in scorer.log()
 
 
+def test_the_doctor_names_a_missing_right_and_finds_none_in_what_is_printed(secured, trial):
+    provision(secured.admin, trial, but=("pehra.ledger", "Write"))
+    done = trial.run("doctor", "--json")
+    [failure] = [finding["text"] for finding in json.loads(done.stdout) if finding["verdict"] == "fail"]
+    assert done.returncode == 1
+    assert failure.startswith(f"Pehra lacks the right to Write topic {trial.prefix}pehra.ledger. ")
+
+
 def test_a_wrong_password_gets_one_line_that_does_not_hold_it(trial):
     done = trial.run("score", kafka__client__sasl_password="planted-typo")
     [line] = done.stderr.splitlines()

@@ -33,8 +33,8 @@ def test_each_stage_is_shared_evenly_and_only_partitions_that_move_are_restored(
     trial.cluster.admin.create_topics([NewTopic(topic, 6)])[topic].result()
     scorers, learners = [], []
     for _ in range(4):
-        scorers.append(trial.start("score"))
-        learners.append(trial.start("learn"))
+        scorers.append(trial.start_faulty("score"))
+        learners.append(trial.start_faulty("learn"))
         assert shares(scorers[-1].ready()), "it was ready before it had restored its share"
         trial.play(DAY_MS // 4)
         await_even_shares(scorers, {"route": 6, "score": 4})
