@@ -55,7 +55,7 @@ def test_labels_are_in_kafka_and_in_order_when_they_are_accepted(start, topics):
 
 
 def test_labels_that_kafka_has_not_confirmed_are_not_accepted(start, monkeypatch):
-    monkeypatch.setattr(bridge, "_LABEL_PATIENCE_S", 0.05)
+    monkeypatch.setattr(bridge, "_PATIENCE_S", 0.05)
     monkeypatch.setitem(bridge._PRODUCER, "linger.ms", 60_000)
     reply = request(start() + "/v1/labels", label("T1"))
     assert (reply.status, reply.headers["retry-after"]) == (503, "1")
@@ -101,7 +101,8 @@ def test_the_documented_examples_are_accepted(start, layout):
         assert request(url + path, example).status == status
 
 
-def test_no_request_made_from_the_schema_or_against_it_gets_an_undocumented_answer(start):
+def test_no_request_made_from_the_schema_or_against_it_gets_an_undocumented_answer(start, monkeypatch):
+    monkeypatch.setattr(bridge, "_PATIENCE_S", 0.02)  # No learner runs.
     schema = schemathesis.openapi.from_url(start() + "/openapi.json")
     wanted = [
         checks.status_code_conformance,

@@ -16,9 +16,9 @@ from pehra.messages.events import FRAUD, UNKNOWN, Payments
 from pehra.messages.hashing import hash_ids
 from pehra.messages.internal import Scored
 from pehra.model.basis import Basis
+from pehra.stages.answering import LedgerEntry
 from pehra.stages.fold import Stream, Turn
 from pehra.stages.hops import READ_FROM
-from pehra.stages.join import Entry
 from pehra.stages.memory import Memory
 from pehra.stages.recall import Recall
 from pehra.stages.score import Score
@@ -134,7 +134,7 @@ def _served(trial, by):
 
 
 def _as_scored(trial):
-    entries = (wire.decode(value, Entry) for value in trial.committed(Stream.LEDGER))
+    entries = (wire.decode(value, LedgerEntry) for value in trial.committed(Stream.LEDGER))
     return _by_id([entry for entry in entries if isinstance(entry, Scored)])
 
 

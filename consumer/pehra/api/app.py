@@ -17,6 +17,7 @@ from pehra.api.guard import Guard
 from pehra.api.openapi import describe
 from pehra.api.problems import Problem
 from pehra.messages.incoming import Parser
+from pehra.messages.questions import NOT_KEPT
 from pehra.messages.vocabulary import MAX_MESSAGE_BYTES, Cause
 from pehra.monitor.catalogue import Metrics
 from pehra.settings import Settings
@@ -33,6 +34,7 @@ def application(settings: Settings, bridge: Bridge, metrics: Metrics) -> FastAPI
     app.openapi = lambda: description  # type: ignore[method-assign]
     app.add_route("/v1/score", routes.score, ["POST"])
     app.add_route("/v1/labels", routes.labels, ["POST"])
+    app.add_route("/v1/payments/{id:path}", routes.payment, ["GET"])
     app.exception_handler(HTTPException)(_no_such_route)
     app.add_middleware(Guard, settings.api.token, metrics)
     return app
@@ -71,6 +73,12 @@ class Routes:
         await self._bridge.label(labels)
         self._metrics.add("requests", "labelled")
         return Response(orjson.dumps({"accepted": len(labels)}), HTTPStatus.ACCEPTED, media_type=_JSON)
+
+    async def payment(self, request: Request) -> Response:
+        if not (explanation := await self._bridge.explain(request.path_params["id"].strip())):
+            raise Problem(HTTPStatus.NOT_FOUND, NOT_KEPT)
+        self._metrics.add("requests", "explained")
+        return Response(msgspec.json.encode(explanation), media_type=_JSON)
 
 
 async def _body(request: Request, most_bytes: int) -> bytes:

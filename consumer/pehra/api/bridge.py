@@ -1,24 +1,36 @@
 """Request and reply over Kafka. All of it runs on the event loop, so no call here may wait for a broker."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+import secrets
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from http import HTTPStatus
 
+import numpy as np
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
+from msgspec import json
 
 from pehra.api.problems import Problem
 from pehra.api.recent_scores import REMEMBERED, RecentScores
+from pehra.arrays import shards
+from pehra.compiled import Array
 from pehra.kafka.clients import refuse_if_denied, waiting
 from pehra.kafka.cluster import Cluster
-from pehra.kafka.records import ANY_PARTITION, Records, label_records
+from pehra.kafka.records import ANY_PARTITION, Records, label_records, records_of
 from pehra.kafka.tail import Tail
+from pehra.messages import wire
 from pehra.messages.avro_scores import as_json
-from pehra.stages.fold import Stream
+from pehra.messages.events import FAILED, LABEL, LET_THROUGH, Labels
+from pehra.messages.hashing import hash_ids
+from pehra.messages.questions import MOST_IDS, NO_ANSWER, Answer, Explain, Explanation
+from pehra.stages.fold import Send, Stream
 
 _POLL_EVERY_S = 0.002
 _NEW_PARTITIONS_EVERY_S = 10.0
-_LABEL_PATIENCE_S = 5.0
+_OVERDUE_EVERY_S = 0.02
+_OVERDUE = "overdue"
+"""The token of questions whose answers every replica takes."""
+_PATIENCE_S = 5.0
 _LAST_FLUSH_S = 3.0
 _PRODUCER = {"linger.ms": 1, "queue.buffering.max.kbytes": 65_536, "queue.buffering.max.messages": 100_000}
 
@@ -35,15 +47,19 @@ class Bridge:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._scores = cluster, RecentScores()
         self._producer = Producer(cluster.producer_config() | _PRODUCER | {"error_cb": waiting})
-        self._tail = Tail(cluster)
+        self._tail, self._scores_topic = Tail(cluster), cluster.name(Stream.SCORES)
+        self._overdue: list[str] = []
+        self._asked: dict[bytes, asyncio.Future[Answer]] = {}
 
     def catch_up(self) -> None:
         """Read the latest scores again, so that a retry is answered alike by a replica that is new."""
-        self._tail.follow(self._cluster.name(Stream.SCORES), back=REMEMBERED)
+        self._tail.follow(self._scores_topic, back=REMEMBERED)
+        self._tail.follow(self._cluster.name(Stream.ANSWERS))
         while not self._tail.caught_up:
             self._receive(self._tail.more(0.05))
 
     def close(self) -> None:
+        self._report_overdue()
         self._producer.flush(_LAST_FLUSH_S)
         self._tail.close()
 
@@ -52,6 +68,11 @@ class Bridge:
             self._producer.poll(0)
             self._receive(records := self._tail.more())
             await asyncio.sleep(0 if records else _POLL_EVERY_S)
+
+    async def report_overdue_forever(self) -> None:
+        while True:
+            await asyncio.sleep(_OVERDUE_EVERY_S)
+            self._report_overdue()
 
     async def follow_new_partitions_forever(self) -> None:
         while True:
@@ -62,7 +83,39 @@ class Bridge:
     async def score(self, id: str, payment: bytes, timeout_s: float) -> bytes | None:
         """The payment's score message. A retry is written too, because it may bring a new outcome."""
         self._write(Records(self._cluster.name(Stream.TRANSACTIONS), ANY_PARTITION, [id], [payment]))
-        return await self._scores.wait_for(id.encode(), timeout_s)
+        if not (score := await self._scores.wait_for(id.encode(), timeout_s)):
+            self._overdue.append(id)
+        return score
+
+    def _report_overdue(self) -> None:
+        """Tell the learners what the fallback did with these payments, and ask them for the scores.
+
+        One may be a retry of a payment that is too old for any replica to remember, and no scorer answers it.
+        """
+        ids, self._overdue = self._overdue, []
+        if not ids:
+            return
+        rows = np.zeros(len(ids), LABEL)
+        rows["id"] = hash_ids(ids)
+        rows["verdict"] = FAILED if self._cluster.settings.api.fallback == "block" else LET_THROUGH
+        with suppress(Problem):  # every request is being refused for the same cause
+            for partition, which in self._ledger_shards(ids):
+                for entry in (Labels(rows.take(which)), Explain(_OVERDUE, [ids[i] for i in which])):
+                    self._write(records_of(self._cluster, Send(Stream.LEDGER, entry, partition)))
+
+    async def explain(self, id: str) -> Explanation | None:
+        token, [(partition, _)] = secrets.token_hex(8), self._ledger_shards([id])
+        self._write(records_of(self._cluster, Send(Stream.LEDGER, Explain(token, [id]), partition)))
+        answer = self._asked[token.encode()] = asyncio.get_running_loop().create_future()
+        try:
+            return next(iter((await asyncio.wait_for(answer, _PATIENCE_S)).explanations), None)
+        except TimeoutError:
+            raise Problem(HTTPStatus.SERVICE_UNAVAILABLE, NO_ANSWER) from None
+        finally:
+            del self._asked[token.encode()]
+
+    def _ledger_shards(self, ids: list[str]) -> Iterator[tuple[int, Array]]:
+        return shards(hash_ids(ids)[:, 0], self._cluster.settings.kafka.partitions, MOST_IDS)
 
     async def label(self, labels: Sequence[bytes]) -> None:
         """Returns once Kafka has them all."""
@@ -74,7 +127,7 @@ class Bridge:
 
         self._write(label_records(self._cluster.name(Stream.LABELS), labels), delivered)
         with suppress(TimeoutError):
-            async with asyncio.timeout(_LABEL_PATIENCE_S):
+            async with asyncio.timeout(_PATIENCE_S):
                 if not any([await deliveries.get() for _ in labels]):
                     return
         raise Problem(HTTPStatus.SERVICE_UNAVAILABLE, "Kafka has not confirmed the labels. Send them again.")
@@ -88,4 +141,11 @@ class Bridge:
 
     def _receive(self, records: Sequence[Message]) -> None:
         for record in records:
-            self._scores.add(record.key() or b"", as_json(record.value() or b""))
+            key, value = record.key() or b"", record.value() or b""
+            if record.topic() == self._scores_topic:
+                self._scores.add(key, as_json(value))
+            elif key == _OVERDUE.encode():
+                for found in wire.decode(value, Answer).explanations:
+                    self._scores.add(found.id.encode(), json.encode(found.served()))
+            elif (answer := self._asked.get(key)) and not answer.done():
+                answer.set_result(wire.decode(value, Answer))

@@ -12,6 +12,7 @@ from pehra.messages.events import CHANNELS, KINDS
 from pehra.messages.fields import REQUIRED
 from pehra.messages.layout import laid_out
 from pehra.messages.outgoing import ScoreMessage
+from pehra.messages.questions import NOT_KEPT, Explanation
 from pehra.messages.vocabulary import MAX_TEXT_LENGTH
 from pehra.settings import Settings
 
@@ -61,8 +62,8 @@ class Problem(msgspec.Struct):
 
 
 def describe(settings: Settings) -> Schema:
-    (score, fallback, accepted, problem), schemas = msgspec.json.schema_components(
-        [ScoreMessage, Fallback, Accepted, Problem], ref_template="#/components/schemas/{name}"
+    (score, fallback, accepted, explanation, problem), schemas = msgspec.json.schema_components(
+        [ScoreMessage, Fallback, Accepted, Explanation, Problem], ref_template="#/components/schemas/{name}"
     )
     problems = {
         str(status.value): _content(about, problem, MEDIA_TYPE) for status, about in _PROBLEMS.items()
@@ -80,10 +81,23 @@ def describe(settings: Settings) -> Schema:
         "requestBody": _body("A label, or a list of them.", labels, laid_out(_LABEL, layout.label_columns)),
         "responses": {"202": _content("Kafka has the labels.", accepted)} | problems,
     }
+    explaining = {
+        "summary": "Explain a payment's score and action",
+        "parameters": [{"name": "id", "in": "path", "required": True, "schema": _text("The payment's id.")}],
+        "responses": {
+            "200": _content("What `pehra explain --json` prints.", explanation),
+            "404": _content(NOT_KEPT, problem, MEDIA_TYPE),
+        }
+        | problems,
+    }
     return {
         "openapi": "3.1.0",
         "info": {"title": "Pehra", "version": version("pehra")},
-        "paths": {"/v1/score": {"post": scoring}, "/v1/labels": {"post": labelling}},
+        "paths": {
+            "/v1/score": {"post": scoring},
+            "/v1/labels": {"post": labelling},
+            "/v1/payments/{id}": {"get": explaining},
+        },
         "components": {
             "schemas": schemas,
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},

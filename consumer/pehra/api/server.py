@@ -87,8 +87,12 @@ def serve(cluster: Cluster, monitor: Monitor, listener: socket.socket, stop: Eve
                 await asyncio.sleep(0.1)
 
         log.info("Serving at %s", url_of(listener))
-        chores = bridge.poll_forever(), bridge.follow_new_partitions_forever(), beat_forever()
-        uvloop.run(_until_one_ends(server.serve([listener]), *chores))
+        chores = (
+            bridge.poll_forever(),
+            bridge.report_overdue_forever(),
+            bridge.follow_new_partitions_forever(),
+        )
+        uvloop.run(_until_one_ends(server.serve([listener]), beat_forever(), *chores))
 
 
 async def _until_one_ends(*jobs: Coroutine[Any, Any, None]) -> None:

@@ -7,11 +7,13 @@ from typing import Annotated
 from confluent_kafka import KafkaException
 from typer import Exit, Option, Typer
 
+from pehra.cli.alerts import alerts
 from pehra.cli.blocking import blocking
 from pehra.cli.compare import compare
 from pehra.cli.dead_letters import dead_letters
 from pehra.cli.demo import demo
 from pehra.cli.doctor import doctor
+from pehra.cli.explain import explain
 from pehra.cli.labels import labels
 from pehra.cli.learn import learn
 from pehra.cli.model import model
@@ -33,6 +35,8 @@ app.command()(demo)
 app.command()(score)
 app.command()(learn)
 app.command()(serve)
+app.command()(explain)
+app.command()(alerts)
 app.command()(simulate)
 app.command()(replay)
 app.command()(compare)

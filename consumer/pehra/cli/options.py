@@ -1,11 +1,16 @@
 """Options that several commands share."""
 
+import time
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from pehra.errors import PehraError
 from pehra.settings import Settings, load_settings
+from pehra.settings.section import parse_duration
 
 if TYPE_CHECKING:
     from pehra.service.control import Control
@@ -50,3 +55,27 @@ def control(
     from pehra.service.control import Control
 
     return Control(kafka_settings(config, bootstrap, prefix, shadow))
+
+
+def column_mapping(option: str, pairs: list[str] | None) -> dict[str, str]:
+    mapping: dict[str, str] = {}
+    for pair in pairs or ():
+        name, _, header = (part.strip() for part in pair.partition("="))
+        if not name or not header:
+            raise PehraError(f"{option} takes FIELD=HEADER, as in id=TXN_ID, and not {pair!r}.")
+        if mapping.setdefault(name, header) != header:
+            raise PehraError(f"{option} maps {name!r} twice. Give it one header.")
+    return mapping
+
+
+def moment_ms(option: str, text: str, settings: Settings) -> int:
+    """An ISO 8601 time, or a length of time before now."""
+    with suppress(ValueError):
+        return max(time.time_ns() // 1_000_000 - parse_duration(text), 0)
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise PehraError(
+            f"{option} {text!r} is not a time. Write it like 2026-10-20, 2026-10-20T09:00+05:30 or 24h."
+        ) from None
+    return max(int(moment.replace(tzinfo=moment.tzinfo or settings.timezone).timestamp() * 1000), 0)

@@ -5,10 +5,9 @@ import logging
 import os
 import signal
 import time
-from datetime import datetime
 from threading import Event, Thread
 
-from pehra.errors import PehraError
+from pehra.cli.options import moment_ms
 from pehra.settings import Settings
 
 _GRACE_S = 8.0
@@ -18,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def run_service(name: str, settings: Settings, start: str | None) -> None:
-    stop, from_ms = stop_on_signal(), _epoch_ms(start, settings) if start else None
+    stop, from_ms = stop_on_signal(), moment_ms("--from", start, settings) if start else None
 
     from pehra.kafka.cluster import Cluster
     from pehra.kafka.runner import Runner
@@ -68,13 +67,3 @@ def stop_on_signal() -> Event:
         signal.signal(number, lambda *_: None)
     Thread(target=listen, name="signals", daemon=True).start()
     return stop
-
-
-def _epoch_ms(text: str, settings: Settings) -> int:
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise PehraError(
-            f"--from {text!r} is not a time. Write it like 2026-10-20 or 2026-10-20T09:00+05:30."
-        ) from None
-    return max(int(moment.replace(tzinfo=moment.tzinfo or settings.timezone).timestamp() * 1000), 0)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from pehra.cli.options import Config
+from pehra.cli.options import Config, column_mapping
 from pehra.errors import PehraError
 from pehra.settings import load_settings
 from pehra.settings.section import parse_duration
@@ -70,8 +70,8 @@ def replay(
     if all_fraud and not labels:
         raise PehraError("--all-fraud describes the labels file. Give it with --labels FILE.")
     reading = {
-        "columns": _mapping("--column", column),
-        "label_columns": _mapping("--label-column", label_column),
+        "columns": column_mapping("--column", column),
+        "label_columns": column_mapping("--label-column", label_column),
         "time_format": time_format,
     }
     given = settings = load_settings(config, {"input": reading})
@@ -97,17 +97,6 @@ def replay(
     if save_model and not given.secret:
         keys.write_beside(save_model, settings)
     _show(findings, job, as_json)
-
-
-def _mapping(option: str, pairs: list[str] | None) -> dict[str, str]:
-    mapping: dict[str, str] = {}
-    for pair in pairs or ():
-        name, _, header = (part.strip() for part in pair.partition("="))
-        if not name or not header:
-            raise PehraError(f"{option} takes FIELD=HEADER, as in id=TXN_ID, and not {pair!r}.")
-        if mapping.setdefault(name, header) != header:
-            raise PehraError(f"{option} maps {name!r} twice. Give it one header.")
-    return mapping
 
 
 def _delay_ms(text: str | None) -> int | None:

@@ -7,13 +7,17 @@ from confluent_kafka import KafkaError, Message, Producer
 from pehra.errors import PehraError
 from pehra.kafka.clients import refuse_if_denied
 from pehra.kafka.cluster import Cluster
-from pehra.kafka.records import records_of
+from pehra.kafka.records import Records, records_of
 from pehra.kafka.transactions import produce
 from pehra.stages.fold import Send
 
 
 def publish(cluster: Cluster, sends: Iterable[Send]) -> int:
     """Returns, once all is durable, the offset of the last record."""
+    return publish_records(cluster, (records_of(cluster, send) for send in sends))
+
+
+def publish_records(cluster: Cluster, outputs: Iterable[Records]) -> int:
     failures: list[tuple[KafkaError, str | None]] = []
     offset = 0
 
@@ -24,8 +28,8 @@ def publish(cluster: Cluster, sends: Iterable[Send]) -> int:
             failures.append((error, record.topic()))
 
     producer = Producer(cluster.producer_config() | {"message.timeout.ms": 60_000, "on_delivery": delivered})
-    for send in sends:
-        produce(producer, records_of(cluster, send))
+    for records in outputs:
+        produce(producer, records)
     producer.flush()
     for error, topic in failures:
         refuse_if_denied(error, f"Write to topic {topic}")

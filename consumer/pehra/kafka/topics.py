@@ -76,6 +76,7 @@ def plan(settings: Settings) -> dict[str, Topic]:
         Stream.PAYMENTS: log(Stream.PAYMENTS, wide, DAY_MS, 6 * DAY_MS),
         Stream.LEDGER: log(Stream.LEDGER, wide, settings.labels.window_ms, 7 * DAY_MS),
         Stream.EXAMPLES: log(Stream.EXAMPLES, 1, DAY_MS, 6 * DAY_MS),
+        Stream.ANSWERS: topic(Stream.ANSWERS, 1, {}, retention_ms=HOUR_MS, segment_ms=HOUR_MS),
         Stream.PAYEES: compacted(Stream.PAYEES, wide),
         Stream.DEVICES: compacted(Stream.DEVICES, wide),
         Stream.PROFILES: compacted(Stream.PROFILES, wide),

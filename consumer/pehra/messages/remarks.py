@@ -8,6 +8,8 @@ from pehra.compiled import Array
 from pehra.messages.internal import ALLOW
 from pehra.messages.outgoing import Reason, ScoreMessage, Scores, score_messages, score_of
 
+_MOST_REMARKS = 256
+
 
 class Remark(Struct, frozen=True, array_like=True, gc=False):
     id: str = ""
@@ -42,5 +44,12 @@ def attach_remarks(block: Scores) -> dict[int, bytes]:
     return remarks
 
 
+def rows_a_message(remarks: dict[int, bytes], usually: int) -> int:
+    """Fewer rows when many are flagged, which keeps a message under Kafka's limit of 1 MB."""
+    return usually if len(remarks) <= _MOST_REMARKS else _MOST_REMARKS
+
+
 def remarks_on(rows: Array, remarks: dict[int, bytes]) -> dict[int, bytes]:
-    return {key: remarks[key] for key in np.trim_zeros(np.unique(rows["remark"])).tolist()} if remarks else {}
+    return (
+        {key: remarks[key] for key in np.unique(rows["remark"]).tolist() if key in remarks} if remarks else {}
+    )

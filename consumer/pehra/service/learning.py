@@ -23,9 +23,10 @@ from pehra.monitor.monitor import Monitor
 from pehra.service import decoding
 from pehra.service.base import Service
 from pehra.settings.input import LabelTopic
+from pehra.stages.answering import AnsweringJoin, LedgerEntry
 from pehra.stages.commands import Inbox, Sent
 from pehra.stages.fold import Stage, Stream
-from pehra.stages.join import Entry, Join
+from pehra.stages.join import Join
 from pehra.stages.live_blocks import LiveBlocks
 from pehra.stages.route import RouteLabels
 from pehra.stages.train import Train
@@ -58,7 +59,7 @@ class Learning(Service):
             Job(
                 "join",
                 Stream.LEDGER,
-                partial(decoding.internal, Entry),
+                partial(decoding.internal, LedgerEntry),
                 self._join,
                 partitions=self._partitions,
                 input_expires=True,
@@ -138,7 +139,7 @@ class Learning(Service):
         folder = CacheFolder(self.state_dir.path / f"ledger-{partition}", self._manifest.deployment)
         migrate(folder, self.basis, self.settings.labels.window_ms)
         start = self._manifest.ledger_starts[partition] if self._manifest.ledger_starts else 0
-        join = self._joins[partition] = Join(self.settings, self.basis, folder, start)
+        join = self._joins[partition] = AnsweringJoin(self.settings, self.basis, folder, start)
         with folder.guarded():
             if join.redo_from(b"") > offset:
                 raise DamagedCache("is ahead of Kafka")

@@ -15,8 +15,8 @@ from pehra.messages.events import FRAUD, UNKNOWN
 from pehra.messages.internal import ALLOW, EXAMPLE, SCORED, Examples, Scored
 from pehra.monitor.contest import Answers, Contest, judge
 from pehra.service import decoding
+from pehra.stages.answering import LedgerEntry
 from pehra.stages.fold import Stream
-from pehra.stages.join import Entry
 
 MOST_GOOD = 1_000_000
 """Past so many good payments, a sample stands for them. Every fraud is kept."""
@@ -72,7 +72,7 @@ def _as_scored_by(shadow: Cluster, ids: Array, from_ms: int) -> Array:
     """The shadow's row for each id. One that it has not scored is all zeros, and so is not warm."""
     index, found = Index(), np.zeros(len(ids), SCORED)
     index.put(ids, np.arange(len(ids)))
-    for entry in _messages(shadow, Stream.LEDGER, Entry, from_ms):
+    for entry in _messages(shadow, Stream.LEDGER, LedgerEntry, from_ms):
         if type(entry) is Scored:
             places = index.find(entry.rows["id"][:, 0])
             found[places[places != ABSENT]] = entry.rows[places != ABSENT]

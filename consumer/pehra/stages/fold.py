@@ -42,6 +42,7 @@ class Stream(StrEnum):
     VERSIONS = "versions"
     OUTLOOKS = "outlooks"
     CONTROL = "control"
+    ANSWERS = "answers"
     CHECKPOINTS = "checkpoints"
     SECRET = "secret"
 

@@ -258,7 +258,7 @@ class Join(Stage[Entry]):
             self._folder.write(
                 JoinSnapshot(self._offset, self.state, self.cache.state(), self._labels.rows())
             )
-            self.cache.settle(self._folder.snapshot_path)
+            self.cache.settle(self._folder.snapshot_path, self._folder.casebook_path)
         self._unsaved = 0
 
     def redo_from(self, checkpoint: bytes) -> int:

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -10,8 +11,8 @@ from pehra.arrays import shards
 from pehra.decisions.outlook import part_of
 from pehra.labels.waiting import PENDING
 from pehra.messages import wire
+from pehra.stages.answering import AnsweringJoin, LabelHistory
 from pehra.stages.fold import BLOCK_ROWS, Send, Stream
-from pehra.stages.join import Join
 from pehra.stages.route import RouteCheckpoint
 from pehra.stages.score import Score, Thresholds
 from pehra.stages.warm_start_state import dealt_payments
@@ -25,7 +26,7 @@ def thresholds(scorers: Sequence[Score], partitions: int) -> Iterator[Send]:
     return (Send(Stream.PROFILES, part, partition, "thresholds") for partition in range(partitions))
 
 
-def ledger(joins: Sequence[Join], partitions: int) -> Iterator[Send]:
+def ledger(joins: Sequence[AnsweringJoin], partitions: int) -> Iterator[Send]:
     """A cache holds first the payments that have had the most turns, and each kind in order of time."""
     blocks = heapq.merge(
         *(join.carried_over() for join in joins),
@@ -39,6 +40,9 @@ def ledger(joins: Sequence[Join], partitions: int) -> Iterator[Send]:
     for labels in (join.waiting_labels() for join in joins):
         for partition, which in shards(labels["id"][:, 0], partitions, BLOCK_ROWS):
             yield Send(Stream.LEDGER, carried(labels.take(which)), partition)
+    for labels in chain.from_iterable(join.label_history() for join in joins):
+        for partition, which in shards(labels["id"][:, 0], partitions, BLOCK_ROWS):
+            yield Send(Stream.LEDGER, LabelHistory(labels.take(which)), partition)
 
 
 def without_tickets(route_checkpoint: bytes) -> bytes:

@@ -20,7 +20,7 @@ from pehra.messages import wire
 from pehra.messages.events import FAILED, LABEL, TIMES, WENT_THROUGH, Payments
 from pehra.messages.internal import BLOCK, REVIEW, SCORED, Scored
 from pehra.messages.outgoing import Scores, score_of
-from pehra.messages.remarks import attach_remarks, remarks_on
+from pehra.messages.remarks import attach_remarks, remarks_on, rows_a_message
 from pehra.messages.stream_time import StreamTime
 from pehra.model.committee import pack_opinions
 from pehra.settings import Settings
@@ -31,7 +31,6 @@ from pehra.stages.paging import Round
 from pehra.stages.serving_state import ServingState
 
 _COPIED = ("id", "payer", "payee", "device", "amount_paise", "failed", *(name for name, _ in TIMES))
-_MOST_REMARKS = 256  # in one message, which keeps it under 1 MB when every payment is flagged
 _MAX_MARGIN = 30.0  # beyond it, a score would round to exactly 1
 
 
@@ -115,7 +114,7 @@ class Score(Stage[Payments]):
 
     def _for_ledger(self, block: Scores, codes: Array) -> Iterator[Send]:
         remarks = attach_remarks(block)
-        most = BLOCK_ROWS if len(remarks) <= _MOST_REMARKS else _MOST_REMARKS
+        most = rows_a_message(remarks, BLOCK_ROWS)
         for partition, which in shards(block.rows["id"][:, 0], self._partitions, most):
             rows, its_codes = block.rows.take(which), codes.take(which, axis=0)
             if self._settings.kafka.shadow:

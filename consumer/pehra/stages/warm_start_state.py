@@ -10,6 +10,7 @@ from pehra.decisions.outlook import part_of
 from pehra.features.tracker import Page
 from pehra.messages import wire
 from pehra.messages.internal import CarriedOver
+from pehra.messages.remarks import remarks_on, rows_a_message
 from pehra.model.file import WarmStartState
 from pehra.settings import Settings
 from pehra.stages.fold import BLOCK_ROWS, Send, Stream
@@ -41,9 +42,14 @@ def deal(state: WarmStartState, settings: Settings, now_ms: int) -> Iterator[Sen
 
 def dealt_payments(blocks: Iterable[CarriedOver], partitions: int) -> Iterator[Send]:
     for block in blocks:
-        for partition, which in shards(block.rows["id"][:, 0], partitions, BLOCK_ROWS):
+        for partition, which in shards(
+            block.rows["id"][:, 0], partitions, rows_a_message(block.remarks, BLOCK_ROWS)
+        ):
             rows, codes, known = block.rows.take(which), block.codes[which], block.known.take(which)
-            yield Send(Stream.LEDGER, CarriedOver(rows, block.features, codes, known, block.turns), partition)
+            part = CarriedOver(
+                rows, block.features, codes, known, block.turns, remarks=remarks_on(rows, block.remarks)
+            )
+            yield Send(Stream.LEDGER, part, partition)
 
 
 def _memory(state: WarmStartState, settings: Settings, by: str) -> Memory:

@@ -135,7 +135,7 @@ class Cache:
         edits = {page: known for page, known in self._edits.items() if page * PAGE_ROWS >= self.start}
         return CacheState([segment.extent for segment in self._segments], tail, edits)
 
-    def settle(self, snapshot: Path) -> None:
+    def settle(self, *others: Path) -> None:
         """Once a snapshot holds `state()`, edit the files, and delete those that it does not name."""
         edited: dict[Segment, dict[int, Array]] = defaultdict(dict)
         for page, known in self.state().edits.items():
@@ -144,7 +144,7 @@ class Cache:
             segment.rewrite(known_by_page)
         self._edits = {}
         named = {path for segment in self._segments for path in (segment.pages_path, segment.ids_path)}
-        for path in set(self._folder.iterdir()) - named - {snapshot}:
+        for path in set(self._folder.iterdir()) - named - set(others):
             path.unlink()
 
     def _seal(self) -> None:

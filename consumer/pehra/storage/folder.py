@@ -19,10 +19,11 @@ VERSION = 2
 
 
 class CacheFolder:
-    """Holds the segments, and one snapshot that says how much of the ledger they cover."""
+    """Holds the segments, the casebook, and one snapshot that says how much of the ledger they cover."""
 
     def __init__(self, path: Path, deployment: str) -> None:
         self.path, self.deployment, self.snapshot_path = path, deployment, path / "snapshot"
+        self.casebook_path = path / "casebook"
         with self.guarded():
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
 

@@ -72,8 +72,9 @@ def migrate(folder: CacheFolder, basis: Basis, window_ms: int) -> None:
             labels = _waiting_labels(database, stored, cache)
         finally:
             database.close()
+        folder.casebook_path.touch()  # an empty one, since format 1 kept no reasons
         folder.write(JoinSnapshot(stored.offset, stored.state, cache.state(), labels.rows()))
-        cache.settle(folder.snapshot_path)
+        cache.settle(folder.snapshot_path, folder.casebook_path)
 
 
 def _open(path: Path) -> Any:

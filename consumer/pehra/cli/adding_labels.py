@@ -1,0 +1,75 @@
+"""The work of `pehra labels add`."""
+
+import json
+import sys
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from pehra.errors import PehraError
+from pehra.messages import values
+from pehra.messages.incoming import Parser
+from pehra.service import questions
+from pehra.service.control import Control
+from pehra.service.verdicts import send_labels
+from pehra.settings import Settings
+
+
+class Added(NamedTuple):
+    labels: int
+    unmatched: int | None
+    """How many name no payment that the learners hold. None if no learner could be asked."""
+    rejected: int = 0
+
+    def in_words(self) -> str:
+        said = f"Added {self.labels:,} label{'s' * (self.labels != 1)}."
+        if self.unmatched is None:
+            said += " No learner is ready, so the ids were not checked."
+        elif self.unmatched:
+            said += (
+                f" For {self.unmatched:,}, no payment is kept with that id; a label waits labels.hold for it."
+            )
+        return said + f" Rows that could not be read: {self.rejected:,}." * bool(self.rejected)
+
+
+def one(deployment: Control, id: str, fraud: bool, source: str) -> Added:
+    labels, rejections = Parser(Settings()).labels(
+        [json.dumps({"id": id, "fraud": fraud, "source": source}).encode()]
+    )
+    if rejections:
+        raise PehraError(f"Cannot add the label: {rejections[0].reason}.")
+    ids = [id.strip()]
+    send_labels(deployment.cluster, ids, labels.rows)
+    return Added(1, _unmatched(ids, _kept(deployment, ids)))
+
+
+def from_file(
+    deployment: Control, path: Path, columns: dict[str, str], all_fraud: bool, source: str
+) -> Added:
+    import polars as pl
+
+    from pehra.replay.files.labels import bare_ids, read_labels
+    from pehra.replay.files.sheet import with_input
+
+    settings = deployment.cluster.settings
+    file = read_labels(
+        path, with_input(settings, label_columns=settings.input.label_columns | columns), all_fraud
+    )
+    kept = _kept(deployment, {*file.ids, *bare_ids(pl.Series(file.ids, dtype=pl.String))})
+    file = file.matched_to(pl.Series(list(kept or ()), dtype=pl.String))
+    file.rows["source"][file.rows["source"] == b""] = values.source(None, source)
+    send_labels(deployment.cluster, file.ids, file.rows)
+    for line in (*file.notes, *file.rejects.commonest()):
+        print(line, file=sys.stderr)
+    return Added(len(file), _unmatched(file.ids, kept), len(file.rejects))
+
+
+def _kept(deployment: Control, ids: Collection[str]) -> set[str] | None:
+    with suppress(questions.NoAnswer):
+        return questions.kept(deployment.cluster, list(ids)) if deployment.running("learn") else None
+    return None
+
+
+def _unmatched(ids: list[str], kept: set[str] | None) -> int | None:
+    return None if kept is None else sum(id not in kept for id in ids)

@@ -1,0 +1,150 @@
+"""JOIN as a live learner runs it: it also keeps a casebook, and answers the questions in its ledger."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from msgspec import Struct, structs
+
+from pehra.compiled import Array
+from pehra.features.catalogue import Feature
+from pehra.features.scales import CATEGORY, HIGHEST, LOWEST, MISSING
+from pehra.index import ABSENT
+from pehra.labels import rule
+from pehra.messages.decision import BY_SCORE, DECIDERS, SPARED
+from pehra.messages.events import FRAUD, GOOD, UNKNOWN, Labels
+from pehra.messages.hashing import hash_ids
+from pehra.messages.internal import CarriedOver, Scored
+from pehra.messages.outgoing import score_of
+from pehra.messages.questions import Answer, Explain, Explanation, Find, ListAlerts, Question
+from pehra.model.basis import Basis
+from pehra.settings import Settings
+from pehra.stages.fold import BLOCK_ROWS, Outcome, Send, Stream, Turn
+from pehra.stages.join import Entry, Join
+from pehra.storage.casebook import Casebook, checked
+from pehra.storage.folder import CacheFolder
+
+
+class LabelHistory(Struct, frozen=True, tag="label_history"):
+    """LABEL rows that counted before a resize, and are now only to be shown."""
+
+    rows: Array
+
+
+LedgerEntry = Entry | Question | LabelHistory
+
+_ITEMS_AN_ANSWER = 100  # which keeps it under Kafka's limit of 1 MB
+
+
+class AnsweringJoin(Join):
+    def __init__(self, settings: Settings, basis: Basis, folder: CacheFolder, start: int = 0) -> None:
+        super().__init__(settings, basis, folder, start)
+        self._partitions = settings.kafka.partitions
+        with self._guarded():
+            self._casebook = Casebook(folder)
+
+    def step(self, messages: Sequence[LedgerEntry], turn: Turn) -> Outcome:
+        """Questions are answered last, from all that the batch has brought."""
+        outcome = super().step([m for m in messages if isinstance(m, Entry)], turn)
+        with self._guarded():
+            for message in messages:
+                if isinstance(message, Scored) and message.remarks:
+                    self._casebook.add_payments(message.rows, message.remarks, self.cache.stop)
+                elif isinstance(message, Labels | LabelHistory):
+                    self._casebook.add_labels(message.rows, self.cache.stop)
+            for question in (message for message in messages if isinstance(message, Question)):
+                outcome.sends += [
+                    Send(Stream.ANSWERS, a, key=question.token) for a in self._answers(question)
+                ]
+        return outcome
+
+    def _answers(self, question: Question) -> list[Answer]:
+        match question:
+            case Find():
+                return [Answer(self._partitions, ids=list(self._serials(question.ids)))]
+            case Explain():
+                found = [self._explain(*pair) for pair in self._serials(question.ids).items()]
+                parts = [Answer(self._partitions, explanations=part, last=False) for part in _parts(found)]
+            case ListAlerts():
+                alerts, matches = self._casebook.alerts(question)
+                parts = [
+                    Answer(self._partitions, alerts=part, matches=matches, last=False)
+                    for part in _parts(alerts)
+                ]
+        return [*parts[:-1], structs.replace(parts[-1], last=True)]
+
+    def _serials(self, ids: list[str]) -> dict[str, int]:
+        serials = self.cache.find(hash_ids(ids)).tolist()
+        return {id: serial for id, serial in zip(ids, serials, strict=True) if serial != ABSENT}
+
+    def _explain(self, id: str, serial: int) -> Explanation:
+        rows, [codes], [known] = self.cache.read(serial, serial + 1)
+        row, had_turn = rows[0], serial < self.cache.stop - self.state.waiting
+        verdict = rule.verdict(row, known, had_turn)
+        return Explanation(
+            **structs.asdict(self._casebook.remark(rows).served(id, rows)),
+            amount=int(row["amount_paise"]) / 100,
+            decided_by=_decider(row),
+            threshold=_threshold(rows),
+            inputs=dict(
+                zip(self._basis.names, map(_input, self._basis.features, codes.tolist()), strict=True)
+            ),
+            failed=bool(known["failed"]),
+            let_through=bool(known["let_through"]),
+            labels=self._casebook.labels(row["id"]),
+            verdict={FRAUD: "fraud", GOOD: "good"}.get(verdict),
+            learnt=had_turn and verdict != UNKNOWN,
+        )
+
+    def carried_over(self) -> Iterator[CarriedOver]:
+        for block in super().carried_over():
+            yield structs.replace(block, remarks=self._casebook.remarks(block.rows))
+
+    def label_history(self) -> Iterator[Array]:
+        return self._casebook.all_labels(BLOCK_ROWS)
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        with self._folder.guarded(), checked():
+            yield
+
+    # Recovery
+
+    def redo(self, messages: Sequence[LedgerEntry], offsets: Sequence[int]) -> None:
+        self.step([m for m in messages if not isinstance(m, Question)], Turn(0, offsets[-1] + 1))
+        self.committed()
+
+    def _snapshot(self) -> None:
+        with self._guarded():
+            self._casebook.commit(self.cache.start)
+        super()._snapshot()
+
+    def close(self) -> None:
+        super().close()
+        self._casebook.close()
+
+
+def _parts(items: list[Any]) -> list[list[Any]]:
+    return [items[start : start + _ITEMS_AN_ANSWER] for start in range(0, len(items) or 1, _ITEMS_AN_ANSWER)]
+
+
+def _input(feature: Feature, code: int) -> float | str | None:
+    """A code has 16 bits, which are good for four digits."""
+    if code == MISSING:
+        return None
+    if feature.scale.shape == CATEGORY:
+        return feature.say(code)
+    return float(f"{feature.scale.value_at((code - LOWEST) / (HIGHEST - LOWEST)):.4g}")
+
+
+def _decider(row: np.void) -> str:
+    if row["spared"]:
+        return SPARED[row["spared"]]
+    return "threshold" if row["decided_by"] == BY_SCORE else str(DECIDERS[row["decided_by"]])
+
+
+def _threshold(rows: Array) -> float | None:
+    recorded = rows["decided_by"][0] and rows["warm"][0] and rows["review_margin"][0] < math.inf
+    return float(score_of(rows["review_margin"])[0]) if recorded else None

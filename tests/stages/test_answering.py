@@ -1,0 +1,150 @@
+"""What a learner answers about the payments that it holds."""
+
+import pytest
+from msgspec import json
+
+from pehra.errors import DamagedCache
+from pehra.messages import wire
+from pehra.messages.events import FRAUD, LET_THROUGH
+from pehra.messages.internal import LabelProgress
+from pehra.messages.outgoing import render
+from pehra.messages.questions import Answer, Explain, Find, ListAlerts
+from pehra.replay.pipeline import Pipeline
+from pehra.settings import Settings
+from pehra.stages import resizing
+from pehra.stages.answering import AnsweringJoin, LedgerEntry
+from pehra.stages.fold import Stream, Turn
+from pehra.storage.folder import CacheFolder
+from tests.support.events import at_ms, label, labels, payment, payments
+
+RULES = [
+    {"name": "large", "when": "amount > 5000", "action": "review"},
+    {"name": "huge", "when": "amount > 90000", "action": "block"},
+    {"name": "tiny", "when": "amount < 10", "action": "allow"},
+    {"name": "trial", "when": "amount = 77", "action": "block", "shadow": True},
+]
+
+
+class Desk:
+    """A scorer and a learner's JOIN. Every entry and answer goes through its stored form."""
+
+    def __init__(self):
+        self.settings = Settings(rules=RULES, blocking={"enabled": True}, labels={"window": "4d"})
+        self.pipeline, self.folder = Pipeline(self.settings), CacheFolder.temporary()
+        self.entries, self.served = [], {}
+        self.open()
+
+    def open(self):
+        self.join = AnsweringJoin(self.settings, self.pipeline.basis, self.folder)
+        if missed := self.entries[self.join.redo_from(b"") :]:
+            self.join.redo(missed, [len(self.entries) - 1])
+
+    def write(self, entry):
+        self.entries.append(wire.decode(wire.encode(entry), LedgerEntry))
+        sends = self.join.step(self.entries[-1:], Turn(0, len(self.entries))).sends
+        self.join.committed()
+        return [wire.decode(wire.encode(s.message), Answer) for s in sends if s.stream == Stream.ANSWERS]
+
+    def pay(self, *messages):
+        scores, blocks = self.pipeline.score(payments(messages, self.settings))
+        self.served |= dict(zip(scores.ids, render(scores), strict=True))
+        for block in blocks:
+            self.write(block)
+
+    def pass_time(self, hours):
+        for hour in hours:
+            self.pay(*(payment(f"other{hour}/{n}", hour + n / 40) for n in range(40)))
+            self.write(labels([label(f"other{hour}/0", hours=hour + 1)]))
+            self.write(LabelProgress(0, 1, at_ms(hour + 1), True, at_ms(hour + 1)))
+
+    def explain(self, *ids):
+        return [found for answer in self.write(Explain("token", list(ids))) for found in answer.explanations]
+
+    def alerts(self, since_ms=0, only_open=False, most=1000):
+        answers = self.write(ListAlerts("token", since_ms, only_open, most))
+        assert [answer.last for answer in answers] == [False] * (len(answers) - 1) + [True]
+        return [alert.id for answer in answers for alert in answer.alerts], answers[-1].matches
+
+
+@pytest.fixture
+def desk():
+    return Desk()
+
+
+def test_an_explanation_has_the_very_score_that_was_served_whatever_has_happened_since(desk):
+    for day in range(2):
+        sent = [
+            payment(f"T{day}/{n}", 24 * day + n / 10, amount=(5, 77, 300, 6000, 95_000)[n % 5])
+            for n in range(200)
+        ]
+        desk.pay(*sent)
+        desk.pipeline.learn(
+            labels([label(m["id"], m["amount"] > 5000, 24 * day + 21) for m in sent]), at_ms(24 * day + 22)
+        )
+    desk.join.close()
+    desk.open()
+    found = {explanation.id: explanation for explanation in desk.explain(*desk.served, "unknown")}
+    assert {id: json.encode(explanation.served()) for id, explanation in found.items()} == desk.served
+    assert found["T1/2"].model > found["T0/2"].model == 0
+    assert [found[f"T1/{n}"].decided_by for n in (0, 2, 3)] == ["rule", "threshold", "rule"]
+    assert (found["T0/2"].decided_by, found["T0/2"].threshold) == ("warming_up", None)
+    assert (found["T0/2"].amount, found["T0/2"].inputs["amount"]) == (300, 300)
+    assert desk.write(Find("token", ["T0/1", "unknown"]))[0].ids == ["T0/1"]
+
+
+def test_each_label_is_listed_once_with_its_source_even_after_a_crash(desk):
+    desk.write(labels([label("T1", False, 1, source="Analyst")]))
+    desk.pay(payment("T1"))
+    desk.join.close()
+    desk.open()
+    desk.write(labels([label("T1", True, 2, source="chargeback"), label("T1", False, source="analyst")]))
+    desk.join._casebook.commit(0)  # It dies before the snapshot that would have followed.
+    desk.open()
+    [found] = desk.explain("T1")
+    told = [(each.fraud, each.source) for each in found.labels]
+    assert told == [(False, "analyst"), (True, "chargeback"), (False, "analyst")]
+    assert (found.verdict, found.learnt) == ("fraud", False)
+
+
+def test_a_block_that_the_fallback_let_through_is_learnt_and_a_real_one_is_not(desk):
+    let_through = labels([label("through")])
+    let_through.rows["verdict"][let_through.rows["verdict"] == FRAUD] = LET_THROUGH
+    desk.write(let_through)
+    desk.pay(payment("through", amount=95_000), payment("stopped", amount=95_000))
+    desk.pass_time(range(30))
+    found = [
+        (e.action, e.let_through, e.verdict, e.learnt, e.labels) for e in desk.explain("through", "stopped")
+    ]
+    assert found == [("block", True, "good", True, []), ("block", False, None, False, [])]
+
+
+def test_alerts_come_by_expected_loss_and_leave_with_their_payments(desk):
+    desk.pay(*(payment(f"T{n}", n / 300, amount=4990 + n) for n in range(261)))
+    desk.write(labels([label("T259", False)]))
+    assert desk.alerts() == ([f"T{n}" for n in range(260, 10, -1)], 250)
+    assert desk.alerts(only_open=True, most=2) == (["T260", "T258"], 249)
+    assert desk.alerts(since_ms=at_ms(259 / 300)) == (["T260", "T259"], 2)
+    desk.pass_time(range(1, 130))
+    assert (desk.alerts(), desk.explain("T260")) == (([], 0), [])
+
+
+def test_a_resize_carries_reasons_alerts_and_labels_over(desk):
+    desk.pay(*(payment(f"T{n}", amount=(5, 300, 6000 + n)[n % 3]) for n in range(900)))
+    desk.write(labels([label("T2", False, 1, source="analyst"), label("T2", True, 2), label("T4")]))
+    resized = Desk()
+    for send in resizing.ledger([desk.join], 1):
+        resized.write(send.message)
+    assert resized.explain(*desk.served) == desk.explain(*desk.served)
+    assert resized.alerts(only_open=True) == desk.alerts(only_open=True) != ([], 0)
+
+
+@pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_bytes(b"junk" * 999)])
+def test_a_casebook_that_is_lost_or_damaged_is_rebuilt_from_the_ledger(desk, damage):
+    desk.pay(payment("T1", amount=6000))
+    desk.join.close()
+    damage(desk.folder.casebook_path)
+    with pytest.raises(DamagedCache):
+        desk.open()
+    desk.folder.path.mkdir()
+    desk.open()
+    assert desk.alerts() == (["T1"], 1)
