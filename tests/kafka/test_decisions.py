@@ -65,8 +65,11 @@ def test_two_scorers_share_a_budget_without_a_learner_and_follow_edits_of_their_
     assert sum(scorer.metric("rule_hits", rule='again "fast"') for scorer in scorers) > 400
 
     # One payer is in one partition, whose even part of the budget would allow 8 at most.
+    # Each amount tops the last, so that only the hard stop can end the alerts.
     def burst(payer):
-        scores = send([payment(f"{payer}/{n}", 30, payer=payer, amount=900_000) for n in range(30)])
+        scores = send(
+            [payment(f"{payer}/{n}", 30, payer=payer, amount=round(9000 * 1.15**n)) for n in range(30)]
+        )
         return sum(score["action"] == "review" for score in scores)
 
     assert burst("victim@bank") > 8
