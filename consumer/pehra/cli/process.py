@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 def run_service(name: str, settings: Settings, start: str | None) -> None:
     stop, from_ms = stop_on_signal(), moment_ms("--from", start, settings) if start else None
 
+    from pehra.kafka.clients import patiently
     from pehra.kafka.cluster import Cluster
     from pehra.kafka.runner import Runner
     from pehra.kafka.start import skip_history
@@ -37,7 +38,8 @@ def run_service(name: str, settings: Settings, start: str | None) -> None:
     cluster.prepare()
     with serving(monitor, settings.metrics, usual_port):
         precompile(settings, learning=service is Learning)
-        running = service(cluster, monitor)
+        if not (running := patiently(lambda: service(cluster, monitor), stop)):
+            return
         if not running.settings.secret:
             log.warning("This deployment began with no key, so whoever reads its topics can test an address")
         if from_ms is not None:

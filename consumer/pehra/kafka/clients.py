@@ -3,9 +3,10 @@
 import logging
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from threading import Event
+from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
@@ -22,6 +23,8 @@ _FIRST_CONTACT_S = 4.0
 _LOOK_UP_S = 0.25
 _WARN_EVERY_S = 5.0
 _SECRET_NAMES = re.compile(r"password|passphrase|secret|key.pem|config$")
+
+_Result = TypeVar("_Result")
 
 log = logging.getLogger(__name__)
 
@@ -47,18 +50,20 @@ def connect(settings: Settings) -> AdminClient:
     """An admin client that has reached the cluster, or one line on why it could not."""
     errors: list[KafkaError] = []
     config: dict[str, Any] = client_config(settings) | {"error_cb": errors.append, "log_level": 0}
-    with checking(settings):
-        admin = AdminClient(config)
-    try:
-        admin.list_topics(timeout=_FIRST_CONTACT_S)
-    except KafkaException:
+    given = config["bootstrap.servers"]
+    # librdkafka tries one address at a time, and a broker that has frozen would use up the wait.
+    for addresses in dict.fromkeys([given, *given.split(",")[:2]]):
+        with checking(settings):
+            admin = AdminClient(config | {"bootstrap.servers": addresses})
+        with suppress(KafkaException):
+            admin.list_topics(timeout=_FIRST_CONTACT_S)
+            return admin
         admin.poll(0)
-        causes = [_told(error, settings) for error in errors if error.code() != KafkaError._ALL_BROKERS_DOWN]
-        raise PehraError(
-            f"Cannot reach Kafka at {settings.kafka.bootstrap} ({causes[-1] if causes else 'no answer'}). "
-            "Check --bootstrap and kafka.client, or start a trial broker with `make broker`."
-        ) from None
-    return admin
+    causes = [_told(error, settings) for error in errors if error.code() != KafkaError._ALL_BROKERS_DOWN]
+    raise PehraError(
+        f"Cannot reach Kafka at {settings.kafka.bootstrap} ({causes[-1] if causes else 'no answer'}). "
+        "Check --bootstrap and kafka.client, or start a trial broker with `make broker`."
+    )
 
 
 @contextmanager
@@ -92,6 +97,17 @@ class _Waiting:
 
 
 waiting = _Waiting()
+
+
+def patiently(attempt: Callable[[], _Result], stop: Event) -> _Result | None:
+    """Try until Kafka answers, as it does again once a failed broker's work has moved. None if stopped."""
+    while not stop.is_set():
+        try:
+            return attempt()
+        except KafkaException as failure:
+            waiting(failure)
+        stop.wait(_LOOK_UP_S)
+    return None
 
 
 def look_up(consumer: Consumer, topic: str) -> None:

@@ -81,18 +81,23 @@ class Cluster:
     def members(self, service: str) -> list[MemberDescription]:
         if self.embedded:  # it cannot describe a group, and only the demo's own threads can reach it
             return []
-        self.admin.poll(0)  # its errors queue up until then
+        self._group_admin.poll(0)  # its errors queue up until then
         # If this request timed out inside librdkafka, it would corrupt the heap (issue 4605). So it is given
         # longer than any connection attempt, and the waiting is cut short here instead.
-        [group] = self.admin.describe_consumer_groups([self.group(service)], request_timeout=600).values()
+        asked = self._group_admin.describe_consumer_groups([self.group(service)], request_timeout=600)
         try:
-            return list(group.result(REQUEST_TIMEOUT_S).members)
+            return list(asked[self.group(service)].result(REQUEST_TIMEOUT_S).members)
         except TimeoutError:
-            why = "the group's coordinator does not answer"
-            raise KafkaException(KafkaError(KafkaError._TIMED_OUT, why)) from None
+            error = KafkaError(KafkaError._TIMED_OUT, "the group's coordinator does not answer")
         except KafkaException as failure:
-            refuse_if_denied(failure.args[0], "Describe its consumer groups")
-            raise
+            error = failure.args[0]
+        refuse_if_denied(error, "Describe its consumer groups")
+        del self._group_admin  # it would go on asking a broker that is no longer the coordinator
+        raise KafkaException(error)
+
+    @cached_property
+    def _group_admin(self) -> AdminClient:
+        return AdminClient(client_config(self.settings))
 
     @property
     def how_to_start_afresh(self) -> str:
