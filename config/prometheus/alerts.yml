@@ -100,6 +100,14 @@ groups:
           summary: Fraud reports have stopped.
           runbook: docs/runbook.md#pehralabelsstopped
 
+      - alert: PehraLabelsUnread
+        expr: max(pehra_label_lag_seconds) > 3600
+        for: 15m
+        labels: { severity: ticket }
+        annotations:
+          summary: The labels have not been read up to the payments, so silence is not being learnt.
+          runbook: docs/runbook.md#pehralabelsunread
+
       - alert: PehraSuspectLabels
         expr: max(pehra_suspect_labels) > 0
         labels: { severity: page }

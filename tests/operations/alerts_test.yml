@@ -248,3 +248,16 @@ tests:
     alert_rule_test:
       - { alertname: PehraOffBudget, eval_time: 26h }
       - { alertname: PehraOffBudget, eval_time: 28h, exp_alerts: *PehraOffBudget }
+
+  - interval: 1m
+    input_series:
+      - { series: 'pehra_label_lag_seconds{partition="0"}', values: 1x10 7200x30 }
+    alert_rule_test:
+      - { alertname: PehraLabelsUnread, eval_time: 20m }
+      - alertname: PehraLabelsUnread
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { severity: ticket }
+            exp_annotations:
+              summary: The labels have not been read up to the payments, so silence is not being learnt.
+              runbook: docs/runbook.md#pehralabelsunread

@@ -51,6 +51,13 @@ def _found(faults):
     return {name: int(count) for name, count in faults.items() if count}
 
 
+def scored_and_learnt_once(trial):
+    """The part of the audit that holds across an upgrade, which changes features and the model."""
+    ids = [json.loads(message)["id"] for message in trial.payments]
+    faults = _scores(trial, ids) | _examples(trial, ids, trial.examples()) | {"waiting": trial.waiting()}
+    return {name: int(count) for name, count in faults.items() if count}
+
+
 def _scores(trial, ids):
     scored = Counter(json.loads(value)["id"] for value in trial.committed(Stream.SCORES))
     return {"scores lost": len(set(ids) - set(scored)), "scores doubled": scored.total() - len(scored)}
@@ -64,7 +71,7 @@ def _features(trial):
         sends = (send for block in blocks for send in scorer.step([block], Turn(0)).sends)
         expected += [send.message for send in sends if isinstance(send.message, Scored)]
     ids, codes = _as_scored(trial)
-    expected_ids, expected_codes = _by_id(expected)
+    expected_ids, expected_codes = by_id(expected)
     if not np.array_equal(ids, expected_ids):
         return {"ledger rows lost or doubled": abs(len(ids) - len(expected_ids)) or 1}
     own = np.ptp(expected_codes, axis=0) > 0  # with no labels, the reputation features stand still
@@ -134,8 +141,12 @@ def _served(trial, by):
 
 
 def _as_scored(trial):
+    return by_id(ledger_blocks(trial))
+
+
+def ledger_blocks(trial):
     entries = (wire.decode(value, LedgerEntry) for value in trial.committed(Stream.LEDGER))
-    return _by_id([entry for entry in entries if isinstance(entry, Scored)])
+    return [entry for entry in entries if isinstance(entry, Scored)]
 
 
 def _logs(trial, stream):
@@ -176,7 +187,7 @@ def _weights(trial, examples):
     }
 
 
-def _by_id(blocks):
+def by_id(blocks):
     ids = np.concatenate([block.rows["id"][:, 0] for block in blocks])
     order = ids.argsort()
     return ids[order], np.concatenate([block.codes for block in blocks])[order]

@@ -15,6 +15,8 @@ from pehra.compiled import Array
 from pehra.messages.events import FRAUD
 from pehra.units import MINUTE_MS
 
+YOUNG_PAYEE_DAYS = 14.0
+
 _FEW_REPORTS, _MANY_REPORTS, _USUAL_REPORTS = 5, 32, 2000
 _LEAST_SHARE = 0.2
 _RECENT_MS = 30 * MINUTE_MS
@@ -73,13 +75,22 @@ class Guard(Struct):
         return payments
 
 
-def surprises(payments: Array, known: Array) -> Array:
-    """The payer of each reported payment, or 0 if the report is a repeat or one that the model expected.
+def surprises(payments: Array, known: Array, young_payee: Array) -> Array:
+    """Two keys for each reported payment, or zeros if the report is a repeat or one that the model expected.
 
-    The guard counts one report for each payer, since a victim's further reports say nothing of the feed.
+    Reports that share a key count once. One victim, or one fresh account, says nothing about the feed.
     """
     unexpected = (known["label"] != FRAUD) & payments["warm"] & (payments["margin"] < _EXPECTED_MARGIN)
-    return np.where(unexpected, payments["payer"], 0)
+    keys = np.column_stack([payments["payer"], np.where(young_payee, payments["payee"], payments["payer"])])
+    return np.where(unexpected[:, None], keys, 0)
+
+
+def independent(keys: Array) -> Array:
+    """The places of the surprises that share no key with an earlier one."""
+    places = keys[:, 0].nonzero()[0]
+    for key in keys.T if len(places) > 1 else ():
+        places = places[np.unique(key[places], return_index=True)[1]]
+    return places
 
 
 def _density(serials: Array) -> float:

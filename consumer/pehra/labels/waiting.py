@@ -20,7 +20,7 @@ PENDING = np.dtype(
         ("verdict", "u1"),
         ("rank", "u1"),
         ("why", "u1"),
-        ("surprise", "<u8"),  # what the guard made of it, kept so that a parked label is looked up only once
+        ("surprise", "<u8", 2),  # what the guard made of it, so that a parked label is looked up only once
         ("due_ms", "<i8"),  # when a SCHEDULED label is applied, and when any other is dropped
     ]
 )

@@ -9,6 +9,7 @@ from pehra.labels.guard import Guard
 from pehra.labels.outage import OutageDetector
 from pehra.labels.waiting import PENDING
 from pehra.labels.watermark import LabelWatermark
+from pehra.messages.decision import RuleSet
 from pehra.messages.internal import LabelProgress
 from pehra.messages.stream_time import StreamTime
 from pehra.storage.cache import CacheState
@@ -34,6 +35,8 @@ class JoinCheckpoint(Struct):
     """Whether the last payment was part of a backlog."""
     backlog_ms: int = 0
     """When the last mark that found it so was written, by the wall clock."""
+    rule_sets: dict[int, RuleSet] = {}
+    """The names of rules that payments have brought, until the next examples take them to the trainer."""
     reported_ms: int = 0
     """The time that the scorers were last told it had reached in a backlog."""
     busy_ms: int = 0

@@ -1,0 +1,129 @@
+"""The half of JOIN that takes labels to their payments, past the guard, or keeps them until it can."""
+
+import numpy as np
+
+from pehra.arrays import joined
+from pehra.compiled import Array
+from pehra.features.scales import SCALE, encode
+from pehra.index import ABSENT
+from pehra.labels import examples
+from pehra.labels.guard import YOUNG_PAYEE_DAYS, Fate, independent, surprises
+from pehra.labels.rule import OUTCOMES
+from pehra.labels.waiting import EARLY, HELD, PARKED, SCHEDULED, WaitingLabels, pending
+from pehra.messages.events import FRAUD
+from pehra.messages.internal import EXAMPLE, Examples
+from pehra.model.basis import Basis
+from pehra.settings.labels import Labels
+from pehra.stages.fold import BLOCK_ROWS, Outcome, Send, Stream
+from pehra.storage.cache import Cache
+from pehra.storage.join_state import JoinSnapshot
+from pehra.units import HOUR_MS
+
+
+class LabelMatcher:
+    def __init__(self, rules: Labels, basis: Basis, cache: Cache, snapshot: JoinSnapshot) -> None:
+        self.state, self.waiting = snapshot.state, WaitingLabels(snapshot.labels)
+        self.outcome = Outcome()
+        """Of the step that is under way."""
+        self._rules, self._cache, self._features = rules, cache, basis.names
+        self._payee_age = basis.names.index("payee_age_days")
+        scale = np.array([tuple(basis.features[self._payee_age].scale)], SCALE)
+        [[self._young_code]] = encode(np.array([[YOUNG_PAYEE_DAYS]]), scale)
+
+    def take(self, labels: Array) -> None:
+        latest_ms = max(self.state.label_ms, self.state.time.now_ms)
+        rows, self.state.label_ms = pending(labels, self._rules.sources, latest_ms)
+        self.settle(rows)
+
+    def end_hold(self, release: bool) -> None:
+        held = self.waiting.take(HELD)
+        self._count("released" if release else "discarded", len(held))
+        if release:
+            self._apply(held, screen=False)
+
+    def adopt(self, labels: Array) -> None:
+        """Take over labels that were waiting in another partition."""
+        self._count("overflowed", self.waiting.add(labels))
+
+    def expire(self, payments_may_lag: bool) -> None:
+        settled_ms = self.state.time.settled_ms
+        self._count("discarded", len(self.waiting.take(HELD, settled_ms)))
+        if not payments_may_lag and settled_ms - self.state.began_ms > self._rules.hold_ms:
+            self._count("unmatched", len(self.waiting.take(EARLY, settled_ms // HOUR_MS * HOUR_MS)))
+
+    def settle(self, new: Array | None = None, idle: bool = False) -> None:
+        """Apply these labels and those that have been waiting, as far as each can be."""
+        # In a backlog the reports are all there at once. Each counts from its own time, as it would live.
+        due_ms = self.state.time.now_ms if self.state.in_backlog else np.iinfo(np.int64).max
+        parts = [self.waiting.take(PARKED), self.waiting.take(SCHEDULED, due_ms)]
+        if new is not None:
+            new = self._with_payments(new)
+            ahead = new["time_ms"] > due_ms
+            self._wait(new[ahead], SCHEDULED, new["time_ms"][ahead])
+            parts.append(new[~ahead])
+        self._apply(joined(parts), self._rules.guard, idle)
+
+    def _with_payments(self, labels: Array) -> Array:
+        """The labels whose payments are cached. The others are kept as early."""
+        early = self._cache.find(labels["id"]) == ABSENT
+        if not early.any():
+            return labels
+        self._count("early", int(early.sum()))
+        since_ms = np.maximum(labels["time_ms"][early], self.state.time.now_ms)
+        self._wait(labels[early], EARLY, since_ms + self._rules.hold_ms)
+        return labels.compress(~early)
+
+    def _apply(self, labels: Array, screen: bool, idle: bool = False) -> None:
+        if not len(labels):
+            return
+        found = self._cache.find(labels["id"])
+        self._count("unmatched", int((found == ABSENT).sum()))  # their payments expired while they waited
+        labels, found = labels.compress(found != ABSENT), found[found != ABSENT]
+        if not len(labels) or (screen and not self._passes_guard(labels, found, idle)):
+            return
+        serials, places = np.unique(found, return_inverse=True)
+        cached = self._cache.pick(serials)
+        turns, rows = self.state.turns_had(self._cache.stop - serials), np.zeros(len(labels), EXAMPLE)
+        changed, outcomes = examples.of_labels(
+            cached.payments, cached.known, turns, labels, places, self._rules.sample, rows
+        )
+        self._cache.update(serials, cached.known)
+        for outcome, count in zip(OUTCOMES, outcomes.tolist(), strict=True):
+            self._count(outcome, count)
+        if (reports := rows["now"] == FRAUD).any():
+            self.state.delays.note(self.state.time.now_ms - rows["payment"]["time_ms"][reports])
+            self.state.outages.hear(self.state.time.now_ms)
+        self.send(rows[: len(changed)], cached.codes[changed])
+
+    def _passes_guard(self, labels: Array, serials: Array, idle: bool) -> bool:
+        state = self.state
+        if len(unseen := ((labels["verdict"] == FRAUD) & (labels["why"] != PARKED)).nonzero()[0]):
+            unseen = unseen[serials[unseen].argsort()]
+            cached = self._cache.pick(serials[unseen])
+            young = cached.codes[:, self._payee_age] < self._young_code
+            labels["surprise"][unseen] = surprises(cached.payments, cached.known, young)
+        fate = state.guard.judge(
+            serials[independent(labels["surprise"])], state.payments, state.time.now_ms, idle
+        )
+        if fate is Fate.PARK:
+            self._count("parked", int((labels["why"] != PARKED).sum()))
+            self._wait(labels, PARKED, 0)
+        elif fate is Fate.HOLD:
+            self._count("suspect", len(labels))
+            self._wait(labels, HELD, state.time.now_ms + self._rules.window_ms)
+        return fate is Fate.APPLY
+
+    def _wait(self, labels: Array, why: int, due_ms: Array | int) -> None:
+        self._count("overflowed", self.waiting.put(labels, why, due_ms))
+
+    def _count(self, outcome: str, labels: int) -> None:
+        if labels:
+            self.outcome.counts["labels", outcome] += labels
+
+    def send(self, rows: Array, codes: Array) -> None:
+        for start in range(0, len(rows), BLOCK_ROWS):
+            block = rows[start : start + BLOCK_ROWS]
+            sampled = codes[start : start + BLOCK_ROWS][block["sampled"] > 0]
+            message = Examples(block, self._features, sampled, rule_sets=tuple(self.state.rule_sets.values()))
+            self.outcome.sends.append(Send(Stream.EXAMPLES, message))
+            self.state.rule_sets.clear()
