@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import signal
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ from http.client import HTTPException
 from itertools import count
 from threading import Event
 from urllib.parse import quote
+from uuid import uuid4
 
 import pytest
 from typer.testing import CliRunner
@@ -26,6 +28,7 @@ from tests.support.wait import wait_until
 
 TOKEN, MULE = "planted-token", "planted-mule@okbank"
 AWKWARD_ID = '=SUM(1)/"[b]?#%41'
+SCORING = Stream.TRANSACTIONS, Stream.BY_PAYEE, Stream.PAYMENTS
 RULES = [{"name": "huge", "when": "amount > 9000000", "action": "review"}]
 
 
@@ -33,7 +36,7 @@ class Gateway:
     def __init__(self, trial):
         self.trial, self._numbers = trial, count()
         self.learner, self.scorer = trial.start("learn"), trial.start("score")
-        self.replicas = [trial.start("serve"), trial.start("serve", api__deadline="20s")]
+        self.replicas = [trial.start("serve"), trial.start("serve")]
 
     def payment(self, **fields):
         number, now = next(self._numbers), datetime.fromtimestamp(self.trial.simulation.now_ms / 1000, UTC)
@@ -44,33 +47,39 @@ class Gateway:
         return request(self.replicas[replica].api + path, body, authorization=f"Bearer {TOKEN}")
 
     def score(self, **fields):
-        return self.ask("/v1/score", self.payment(**fields)).body
+        """Retries until the score has come."""
+        payment = self.payment(**fields)
+        return wait_until(lambda: "model" in (a := self.ask("/v1/score", payment).body) and a, "a score", 90)
 
     def explained(self, id):
-        return self.ask("/v1/payments/" + quote(id, safe="")).body
+        """Retries until a learner has answered."""
+        path = "/v1/payments/" + quote(id, safe="")
+        return wait_until(lambda: (reply := self.ask(path)).status != 503 and reply.body, "an answer", 90)
 
     def command(self, *arguments):
         where = [f"--bootstrap={self.trial.bootstrap}", f"--prefix={self.trial.prefix}"]
         return CliRunner().invoke(app, [*map(str, arguments), *where])
 
 
-@pytest.fixture
-def gateway(broker, prefix, tmp_path):
-    settings = {"api__port": 0, "api__token": TOKEN, "rules": json.dumps(RULES), "kafka__partitions": 2}
+@pytest.fixture(scope="module")
+def gateway(broker, tmp_path_factory):
+    """One deployment with a warm model. Each test leaves it running."""
+    prefix, tmp_path = f"test-{uuid4().hex[:12]}.", tmp_path_factory.mktemp("api")
+    settings = {"api__port": 0, "api__token": TOKEN, "rules": json.dumps(RULES)}
     with Trial(broker.bootstrap, prefix, tmp_path, **settings) as trial:
         gateway = Gateway(trial)
         for process in trial.processes:
             process.ready()
+        for _ in range(4):
+            trial.play(DAY_MS)
+            trial.settle(*SCORING, Stream.LABELS)
+        wait_until(lambda: "warming_up" not in gateway.score(), "a warm model", 60)
         yield gateway
         logs = "".join(process.log() for process in trial.processes)
         assert "planted" not in logs and "Traceback" not in logs, logs
 
 
 def test_a_request_becomes_an_alert_and_its_verdict_raises_the_next_score(gateway, tmp_path):
-    for _ in range(4):
-        gateway.trial.play(DAY_MS)
-        gateway.trial.settle(Stream.TRANSACTIONS, Stream.PAYMENTS, Stream.LABELS)
-    wait_until(lambda: "warming_up" not in gateway.score(), "a warm model", 60)
     served = gateway.score(id=AWKWARD_ID, payee=MULE, amount=9_999_999_999)
     before = gateway.score(payee=MULE)["score"]
     assert (served["action"], served["rules"]) == ("review", ["huge"])
@@ -98,10 +107,32 @@ def test_a_request_becomes_an_alert_and_its_verdict_raises_the_next_score(gatewa
     assert all(text in shown for text in (AWKWARD_ID, "fraud, from analyst", "fraud, from chargeback"))
 
 
+def test_an_erased_address_scores_as_never_seen_also_after_a_restore(gateway):
+    def as_seen(address):
+        """What a payment by it and one to it are scored on. Every other party is new."""
+        ids = [gateway.score(**{role: address})["id"] for role in ("payer", "payee")]
+        inputs = [gateway.explained(id)["inputs"] for id in ids]
+        return [{k: v for k, v in each.items() if k.startswith(("payer_", "payee_"))} for each in inputs]
+
+    erased = ["planted-first@ybl", "planted-second@ybl"]
+    ids = [gateway.score(**{role: each})["id"] for each in erased for role in ("payer", "payee")]
+    assert gateway.ask("/v1/labels", [{"id": id, "fraud": True} for id in ids]).status == 202
+    stranger = as_seen("planted-stranger@ybl")
+    wait_until(lambda: all(as_seen(each)[1]["payee_frauds"] for each in erased), "the reports to count", 60)
+    for address in erased:
+        assert gateway.command("erase", address.upper()).stdout.startswith("Erased.\nWhat remains:")
+    gateway.score()  # The scorer hears of the trainer's last commit within a turn.
+    assert as_seen(erased[0]) == stranger
+
+    for process in (gateway.scorer, gateway.learner):
+        process.stop(signal.SIGKILL)
+    shutil.rmtree(gateway.trial.settings["state_dir"])
+    gateway.scorer, gateway.learner = gateway.trial.start("score"), gateway.trial.start("learn")
+    assert as_seen(erased[1]) == stranger
+
+
 def test_through_kills_every_request_ends_and_each_payment_has_one_score(gateway, monkeypatch):
     trial, sent, answers, stop = gateway.trial, {}, [], Event()
-    gateway.replicas[1].stop()
-    gateway.replicas[1] = trial.start("serve").ready()
 
     def send(payment, replica):
         try:
@@ -127,7 +158,7 @@ def test_through_kills_every_request_ends_and_each_payment_has_one_score(gateway
             gateway.replicas[0].stop(signal.SIGKILL)
             gateway.scorer.stop(signal.SIGKILL)
             await_answers("timed_out")
-            trial.start("score")
+            gateway.scorer = trial.start("score")
             gateway.replicas[0] = trial.start("serve").ready()
             await_answers("model")
         finally:
@@ -139,19 +170,20 @@ def test_through_kills_every_request_ends_and_each_payment_has_one_score(gateway
     wait_until(lambda: gateway.explained(overdue).get("let_through"), "the learner to hear of a fallback", 60)
 
     monkeypatch.setattr(bridge, "REMEMBERED", 0)
-    kafka = {"bootstrap": trial.bootstrap, "prefix": trial.prefix, "partitions": 2}
+    kafka = {"bootstrap": trial.bootstrap, "prefix": trial.prefix}
     with replica(Cluster(Settings(kafka=kafka, api={"port": 0}))) as forgetful:
         answers.append(
             wait_until(
-                lambda: (a := request(forgetful + "/v1/score", sent["H0"]).body)["score"] and a,
+                lambda: (a := request(forgetful + "/v1/score", sent[overdue]).body)["score"] and a,
                 "the learner's copy",
             )
         )
 
     gateway.learner.stop(signal.SIGKILL)
     retries = [send(payment, replica) for payment in sent.values() for replica in (0, 1)]
-    trial.settle(Stream.TRANSACTIONS, Stream.PAYMENTS)
-    scores = trial.scores()
+    trial.settle(*SCORING)
+    scores = [score for score in trial.scores() if score["id"] in sent]
+    gateway.learner = trial.start("learn")
     assert Counter(score["id"] for score in scores) == Counter(sent.keys())
     by_id = {score["id"]: score for score in scores}
     assert all(answer == by_id[answer["id"]] for answer in [*retries, *(a for a in answers if "model" in a)])
