@@ -17,7 +17,7 @@ from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from benchmarks.speed import latency, plot, reading, replay, rules, scale, serve, start, throughput
+from benchmarks.speed import explain, latency, plot, reading, replay, rules, scale, serve, start, throughput
 from benchmarks.speed.systems import TITLES
 from benchmarks.tables import note
 from tests.support.broker import Broker
@@ -26,13 +26,14 @@ _PARTS = {
     "throughput": throughput,
     "latency": latency,
     "serve": serve,
+    "explain": explain,
     "rules": rules,
     "start": start,
     "reading": reading,
     "replay": replay,
     "scale": scale,
 }
-_ON_KAFKA = {"throughput", "latency", "serve", "rules", "start"}
+_ON_KAFKA = {"throughput", "latency", "serve", "explain", "rules", "start"}
 _RESULTS = Path(__file__).parents[1] / "results"
 
 
@@ -67,7 +68,7 @@ def _options():
     add("--file", type=Path, help="replay: payments with a fraud column; without it, simulated ones")
     add("--river-replays", type=int, default=1, help="replay: runs of River, which take minutes")
     numbers("--payers", [100_000, 1_000_000], "scale: payers")
-    numbers("--cached", [1_000_000, 10_000_000], "scale: cached payments")
+    numbers("--cached", [1_000_000, 10_000_000], "scale: cached payments; explain takes the largest")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(_PARTS):
         parser.error(f"{', '.join(unknown)} is not one of {', '.join(_PARTS)}")

@@ -55,7 +55,7 @@ class Partition:
         messages = self.log[self.offset :][:count]
         self.offset, ids = self.offset + len(messages), []
         if messages:
-            payments = self.memory.receive(messages)
+            [payments] = self.memory.receive(messages)
             ids, known = payments.ids, self.memory.observe(payments)
             assert not self.told.keys() & set(ids)
             told = np.column_stack([known["payer"]["counts"], known[SETTINGS.aggregates[0].table]])

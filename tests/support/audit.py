@@ -137,7 +137,7 @@ def _aggregates(trial):
 def _served(trial, by):
     """Each partition's payments, in the order that its stage took them."""
     for blocks in _logs(trial, READ_FROM[by]):
-        yield Memory(trial.cluster.settings, by).receive(blocks)
+        yield from Memory(trial.cluster.settings, by).receive(blocks)
 
 
 def _as_scored(trial):

@@ -13,6 +13,7 @@ from pehra.cli.compare import compare
 from pehra.cli.dead_letters import dead_letters
 from pehra.cli.demo import demo
 from pehra.cli.doctor import doctor
+from pehra.cli.erase import erase
 from pehra.cli.explain import explain
 from pehra.cli.labels import labels
 from pehra.cli.learn import learn
@@ -37,6 +38,7 @@ app.command()(learn)
 app.command()(serve)
 app.command()(explain)
 app.command()(alerts)
+app.command()(erase)
 app.command()(simulate)
 app.command()(replay)
 app.command()(compare)

@@ -60,6 +60,10 @@ class Payees(Tracker):
         _observe(self.table.rows, slots, payments.rows, views)
         return views
 
+    def forget_mentions(self, address: int, slots: Array) -> None:
+        payers, mark = self.table.rows["payers"], _mark(np.uint64(address))
+        payers[slots] *= payers[slots] != mark
+
 
 @kernel
 def _observe(payees: Array, slots: Array, payments: Array, views: Array) -> None:
@@ -117,9 +121,14 @@ def _decayed(count: float, added: float, spans: float) -> float:
 
 
 @kernel
+def _mark(payer: np.uint64) -> np.uint16:
+    return np.uint16(max(payer >> np.uint64(48), np.uint64(1)))
+
+
+@kernel
 def _meet(payee: Record, payer: np.uint64) -> bool:
     """Whether the payer is a newcomer. One in a thousand is mistaken for one of the last 64."""
-    mark = np.uint16(max(payer >> np.uint64(48), np.uint64(1)))
+    mark = _mark(payer)
     known = False
     for k in range(len(payee.payers)):  # with no early exit, this compiles to a few vector instructions
         known |= payee.payers[k] == mark

@@ -58,6 +58,12 @@ class Payers(Tracker):
         slots = self.table.slots(rows["payer"])
         return _observe(self.table.rows, slots, rows, local_hours(rows["time_ms"], self._timezone))
 
+    def forget_mentions(self, address: int, slots: Array) -> None:
+        rows, mark = self.table.rows, address % 2**32
+        slots = slots[(rows["payees"][slots] == mark).any(axis=1)]
+        for name in ("payees", "newest_payee"):
+            rows[name][slots] *= rows[name][slots] != mark
+
 
 @kernel
 def minutes_known(profiles: Array, payments: Array) -> Array:

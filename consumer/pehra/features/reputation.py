@@ -95,6 +95,12 @@ class Reputation:
         self._table.rows["reports"][slots[stale]] = 0
         return self._settle(slots[stale])
 
+    def forget(self, addresses: Array) -> Array:
+        """Drop what these addresses have as payers and as payees. Returns those rows, emptied."""
+        slots = self._table.find((addresses ^ _ROLE_SALTS[:2, None]).ravel())
+        self._table.rows["reports"][slots[slots != ABSENT]] = 0
+        return self._settle(slots[slots != ABSENT])
+
     def rows(self) -> Array:
         return self._table.rows.take(self._table.occupied())
 
@@ -124,9 +130,8 @@ def _tell(rows: Array, slots: Array, examples: Array) -> Array:
     for k in range(len(slots)):
         example = examples[k % len(examples)]
         time_s = max(example.payment.time_ms // SECOND_MS, 1)
-        if k < len(examples) and (
-            example.was == FRAUD or (example.now == FRAUD and not example.updates_reputation)
-        ):
+        builds_on_report = example.was == FRAUD or (example.now == FRAUD and not example.updates_reputation)
+        if k < len(examples) and builds_on_report and example.payment.payer:  # an erased payer has no row
             report_was_skipped[k] = slots[k] == ABSENT or not _has_heard(rows[slots[k]], time_s)
         if slots[k] == ABSENT or report_was_skipped[k % len(examples)]:
             continue

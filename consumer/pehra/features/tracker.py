@@ -45,6 +45,9 @@ class Tracker(ABC):
     def observe(self, payments: Payments) -> Array:
         """Add the payments one at a time, but for repeats. Returns what was known of its key at each."""
 
+    def forget_mentions(self, address: int, slots: Array) -> None:  # noqa: B027
+        """Take an erased address out of these rows, if rows remember who the other party was."""
+
     def page(self, number: int, slots: Array) -> Page:
         return Page(number, self.table.rows.take(slots), self.name)
 

@@ -164,3 +164,10 @@ class Suspects(Struct, frozen=True, tag="suspects"):
     """The operator's decision on the labels that the guard holds."""
 
     release: bool
+
+
+class Erase(Struct, frozen=True, tag="erase"):
+    """The operator's order to forget a payer or payee. It goes to each stage that has state."""
+
+    address: int
+    """Its hash."""

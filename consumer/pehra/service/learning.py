@@ -16,7 +16,7 @@ from pehra.kafka.task import Job
 from pehra.kafka.topics import label_topics
 from pehra.messages import wire
 from pehra.messages.incoming import Parser
-from pehra.messages.internal import Examples, LabelProgress, Reputations
+from pehra.messages.internal import LabelProgress, Reputations
 from pehra.model.grades import Grades
 from pehra.model.learner import LearnerState
 from pehra.monitor.monitor import Monitor
@@ -25,11 +25,12 @@ from pehra.service.base import Service
 from pehra.settings.input import LabelTopic
 from pehra.stages.answering import AnsweringJoin, LedgerEntry
 from pehra.stages.commands import Inbox, Sent
+from pehra.stages.erasures import Erased
 from pehra.stages.fold import Stage, Stream
 from pehra.stages.join import Join
 from pehra.stages.live_blocks import LiveBlocks
 from pehra.stages.route import RouteLabels
-from pehra.stages.train import Train
+from pehra.stages.train import Train, TrainInput
 from pehra.storage.folder import CacheFolder
 from pehra.storage.join_state import JoinCheckpoint
 from pehra.storage.migration import migrate
@@ -51,7 +52,7 @@ class Learning(Service):
             Job(
                 "train",
                 Stream.EXAMPLES,
-                partial(decoding.internal, Examples),
+                partial(decoding.internal, TrainInput),
                 self._train,
                 self._saved_trainer,
                 1,
@@ -111,7 +112,7 @@ class Learning(Service):
         return Train(self.settings, self.basis, self._inbox, self._partitions)
 
     def _saved_trainer(self, reader: Reader, partition: int) -> Iterator[Any]:
-        yield from self._saved(Stream.TRAINER, LearnerState | Grades | RuleGrades, reader, partition)
+        yield from self._saved(Stream.TRAINER, LearnerState | Grades | RuleGrades | Erased, reader, partition)
         for batch in reader.read(self.cluster.name(Stream.MODEL)):
             for update in decoding.model_updates(batch):
                 if isinstance(update, FormatError):

@@ -15,7 +15,6 @@ from pehra.kafka.contract import Pace
 from pehra.kafka.reader import Reader
 from pehra.kafka.task import Job
 from pehra.messages import wire
-from pehra.messages.events import Payments
 from pehra.messages.hashing import Hasher
 from pehra.messages.incoming import Parser
 from pehra.messages.internal import LearnerProgress
@@ -26,7 +25,7 @@ from pehra.service.base import Service
 from pehra.service.watched import WatchedFile
 from pehra.stages.fold import Stream
 from pehra.stages.hops import READ_FROM, SAVED_IN, hops
-from pehra.stages.memory import Memory, Remembered
+from pehra.stages.memory import HopMessage, Memory, Remembered
 from pehra.stages.recall import Recall
 from pehra.stages.route import RoutePayments
 from pehra.stages.score import Saved, Score
@@ -65,7 +64,7 @@ class Scoring(Service):
             Job(
                 "score",
                 Stream.PAYMENTS,
-                partial(decoding.internal, Payments),
+                partial(decoding.internal, HopMessage),
                 lambda p, offset: Score(self.settings, self.serving_state, p, self._partitions, offset),
                 partial(self._saved, Stream.PROFILES, Saved),
                 self._partitions,
@@ -76,7 +75,7 @@ class Scoring(Service):
         return Job(
             by,
             READ_FROM[by],
-            partial(decoding.internal, Payments),
+            partial(decoding.internal, HopMessage),
             lambda p, offset: Recall(Memory(self.settings, by, p, offset), self._partitions),
             partial(self._saved, SAVED_IN[by], Remembered),
             self._partitions,

@@ -17,6 +17,7 @@ from pehra.monitor.contest import Answers, Contest, judge
 from pehra.service import decoding
 from pehra.stages.answering import LedgerEntry
 from pehra.stages.fold import Stream
+from pehra.stages.train import TrainInput
 
 MOST_GOOD = 1_000_000
 """Past so many good payments, a sample stands for them. Every fraud is kept."""
@@ -53,7 +54,8 @@ def _verdicts(live: Cluster, from_ms: int) -> tuple[Array, int]:
     def wanted(rows: Array) -> Array:
         return rows.compress((rows["was"] == FRAUD) | (rows["now"] == FRAUD) | _in_sample(rows, one_in))
 
-    for examples in _messages(live, Stream.EXAMPLES, Examples, from_ms):
+    inputs = _messages(live, Stream.EXAMPLES, TrainInput, from_ms)
+    for examples in (each for each in inputs if isinstance(each, Examples)):
         kept.append(wanted(examples.rows[examples.rows["updates_weights"]]))
         if (goods := goods + (kept[-1]["now"] != FRAUD).sum()) > MOST_GOOD:
             one_in, goods = 2 * one_in, goods // 2

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, product
 
 import numpy as np
 from msgspec import Struct, structs
@@ -14,6 +15,7 @@ from pehra.features.payer import Payers
 from pehra.features.recent_ids import IdPage, RecentIds
 from pehra.features.tracker import PAGE_ROWS, Page, Tracker
 from pehra.messages.events import Payments
+from pehra.messages.internal import Erase
 from pehra.settings import Settings
 from pehra.stages.fold import Send, Turn
 from pehra.stages.hops import READ_FROM, SAVED_IN, hops
@@ -36,6 +38,7 @@ class Replayed(Struct, frozen=True, tag="replayed"):
         return covered
 
 
+HopMessage = Payments | Erase
 Remembered = Page | IdPage | Replayed
 
 
@@ -82,9 +85,23 @@ class Memory:
     def status(self) -> dict[str, float]:
         return {"profiles": len(self), "held_payments": len(self._room)}
 
-    def receive(self, messages: Sequence[Payments]) -> Payments:
-        """The payments whose turn has come, which may include some that came earlier."""
-        return self._room.serve(messages, [self._offset] * len(messages))[0]
+    def receive(self, messages: Sequence[HopMessage]) -> Iterator[Payments]:
+        """The payments whose turn has come, which may include some that came earlier.
+
+        Observe each block before taking the next, because an erasure may lie between them.
+        """
+        return (payments for payments, _ in self._serve(messages, [self._offset] * len(messages)))
+
+    def _serve(
+        self, messages: Sequence[HopMessage], offsets: Sequence[int]
+    ) -> Iterator[tuple[Payments, Array]]:
+        for kind, run in groupby(zip(messages, offsets, strict=True), lambda pair: type(pair[0])):
+            entries, at = zip(*run, strict=True)
+            if kind is Payments:
+                yield self._room.serve(entries, at)
+                continue
+            for (erase, offset), pager in product(zip(entries, at, strict=True), self._pagers.values()):
+                pager.erase(erase.address, offset)
 
     def replayed(self, payments: Payments) -> Array:
         """Which payments a warm start has counted already."""
@@ -172,11 +189,11 @@ class Memory:
             self._ids.rewind(moment.ids)
         return moment.room.reread_from
 
-    def redo(self, messages: Sequence[Payments], offsets: Sequence[int]) -> None:
-        payments, served_at = self._room.serve(messages, offsets)
-        self._mark_repeats(payments)
-        for pager in self._pagers.values():
-            pager.redo(payments, served_at)
+    def redo(self, messages: Sequence[HopMessage], offsets: Sequence[int]) -> None:
+        for payments, served_at in self._serve(messages, offsets):
+            self._mark_repeats(payments)
+            for pager in self._pagers.values():
+                pager.redo(payments, served_at)
 
 
 def dealt(memories: Iterable[Memory], partitions: int) -> Iterator[Send]:

@@ -39,6 +39,7 @@ class Pager:
         """A table that no checkpoint names is new, and owes nothing to the input before `offset`."""
         self._unsaved = 0
         self._offset, self._saved_ms = offset, 0
+        self._erased_in: set[int] = set()
 
     def redo(self, payments: Payments, offsets: Array) -> None:
         """Add those of the payments that came after their key's row was saved."""
@@ -48,10 +49,25 @@ class Pager:
         unsaved = (offsets >= saved_at.clip(self.round.complete_from)).nonzero()[0]
         self.tracker.observe(payments.take(unsaved))
 
+    def erase(self, address: int, offset: int) -> None:
+        """Forget the address in the rows that were saved before this input offset.
+
+        Its own page is saved at once, or a restore could find the address both there and in a later page.
+        """
+        table = self.tracker.table
+        slots = table.occupied()
+        slots = slots[offset >= table.rows["saved_at"][slots].clip(self.round.complete_from)]
+        self.tracker.forget_mentions(address, slots)
+        own = slots[table.rows["key"][slots] == address]
+        table.remove(own)
+        self._erased_in.update((own // PAGE_ROWS).tolist())
+
     def due_pages(self, payments: int, turn: Turn, settled_ms: int) -> Iterator[Page]:
         """A page for every few thousand payments, and on a quiet stream one every few seconds."""
         self._unsaved += payments + _PAYMENTS_AN_OFFSET * (turn.offset - self._offset)
         self._offset = turn.offset
+        while self._erased_in:
+            yield self._page(self._erased_in.pop(), turn.offset)
         overdue = turn.now_ms - self._saved_ms > _QUIET_MS_A_PAGE
         while (overdue or self._unsaved >= _PAYMENTS_A_PAGE) and turn.offset > self.round.complete_from:
             page = self._next_page(turn.offset, settled_ms)
@@ -65,15 +81,22 @@ class Pager:
         number, table = self.round.next_page, self.tracker.table
         if number == 0:
             self.round.began_at = offset
-        slots = np.arange(number * PAGE_ROWS, min((number + 1) * PAGE_ROWS, table.used))
+        slots = self._slots(number)
         rows = table.rows[number * PAGE_ROWS :][: len(slots)]
         idle = (rows["key"] != 0) & (rows["last_ms"] < settled_ms - self.tracker.idle_ms)
         table.remove(slots[idle])
-        rows["saved_at"][rows["key"] != 0] = offset
         # Empty slots are offered only now. A redo must not put a key in a slot that this round has passed,
         # or the round would end without saving it.
         table.offer(slots[rows["key"] == 0])
         self.round.next_page += 1
         if self.round.next_page * PAGE_ROWS >= table.used:
             self.round = Round(complete_from=self.round.began_at)
+        return self._page(number, offset)
+
+    def _page(self, number: int, offset: int) -> Page:
+        slots, rows = self._slots(number), self.tracker.table.rows
+        rows["saved_at"][slots[rows["key"][slots] != 0]] = offset
         return self.tracker.page(number, slots)
+
+    def _slots(self, number: int) -> Array:
+        return np.arange(number * PAGE_ROWS, min((number + 1) * PAGE_ROWS, self.tracker.table.used))

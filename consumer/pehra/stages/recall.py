@@ -12,7 +12,7 @@ from pehra.messages.events import Payments
 from pehra.messages.stream_time import StreamTime
 from pehra.stages.fold import Outcome, Send, Stage, Turn
 from pehra.stages.hops import onward
-from pehra.stages.memory import Memory, MemoryCheckpoint, Remembered
+from pehra.stages.memory import HopMessage, Memory, MemoryCheckpoint, Remembered
 
 
 class RecallCheckpoint(Struct, frozen=True):
@@ -20,15 +20,16 @@ class RecallCheckpoint(Struct, frozen=True):
     time: StreamTime
 
 
-class Recall(Stage[Payments]):
+class Recall(Stage[HopMessage]):
     def __init__(self, memory: Memory, partitions: int = 1) -> None:
         self.memory, self._partitions = memory, partitions
         self._time = StreamTime()
 
-    def step(self, messages: Sequence[Payments], turn: Turn) -> Outcome:
-        if not messages:
-            return Outcome()
-        return Outcome(onward(self.recall(self.memory.receive(messages)), self.memory.by, self._partitions))
+    def step(self, messages: Sequence[HopMessage], turn: Turn) -> Outcome:
+        outcome = Outcome()
+        for payments in self.memory.receive(messages):
+            outcome.sends += onward(self.recall(payments), self.memory.by, self._partitions)
+        return outcome
 
     def recall(self, payments: Payments) -> Payments:
         self._time.follow(payments.rows)
@@ -49,7 +50,7 @@ class Recall(Stage[Payments]):
     def redo_from(self, checkpoint: bytes) -> int | None:
         return self.memory.redo_from(wire.decode(checkpoint, RecallCheckpoint).memory)
 
-    def redo(self, messages: Sequence[Payments], offsets: Sequence[int]) -> None:
+    def redo(self, messages: Sequence[HopMessage], offsets: Sequence[int]) -> None:
         self.memory.redo(messages, offsets)
 
     def resume(self, checkpoint: bytes) -> None:

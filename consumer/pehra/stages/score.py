@@ -26,7 +26,7 @@ from pehra.model.committee import pack_opinions
 from pehra.settings import Settings
 from pehra.stages.fold import BLOCK_ROWS, Count, Outcome, Send, Stage, Stream, Turn
 from pehra.stages.hops import to_ledger
-from pehra.stages.memory import Memory, MemoryCheckpoint, Remembered
+from pehra.stages.memory import HopMessage, Memory, MemoryCheckpoint, Remembered
 from pehra.stages.paging import Round
 from pehra.stages.serving_state import ServingState
 
@@ -65,7 +65,7 @@ def _new_outcomes(repeats: Array) -> Array:
     return labels
 
 
-class Score(Stage[Payments]):
+class Score(Stage[HopMessage]):
     def __init__(
         self,
         settings: Settings,
@@ -80,11 +80,15 @@ class Score(Stage[Payments]):
         self._settings, self._serving_state, self._basis = settings, serving_state, serving_state.basis
         self._partition, self._partitions = partition, partitions
 
-    def step(self, messages: Sequence[Payments], turn: Turn) -> Outcome:
-        outcome, serving = Outcome(), self._serving_state
-        if not messages:
-            return outcome
-        payments, repeats = self._observe(self.memory.receive(messages), outcome.counts)
+    def step(self, messages: Sequence[HopMessage], turn: Turn) -> Outcome:
+        outcome = Outcome()
+        for payments in self.memory.receive(messages):
+            self._score(payments, turn, outcome)
+        return outcome
+
+    def _score(self, payments: Payments, turn: Turn, outcome: Outcome) -> None:
+        serving = self._serving_state
+        payments, repeats = self._observe(payments, outcome.counts)
         seen = self._seen(payments)
         values, codes = self._basis.measure(seen)
         margins, opinions = serving.committee.consult(codes)
@@ -110,7 +114,6 @@ class Score(Stage[Payments]):
         outcome.sends += [Send(Stream.SCORES, block), *self._for_ledger(block, codes)]
         if len(repeats):
             outcome.sends += to_ledger(_new_outcomes(repeats), self._partitions)
-        return outcome
 
     def _for_ledger(self, block: Scores, codes: Array) -> Iterator[Send]:
         remarks = attach_remarks(block)
@@ -193,7 +196,7 @@ class Score(Stage[Payments]):
         saved: ScoreCheckpoint = wire.decode(checkpoint, ScoreCheckpoint)
         return self.memory.redo_from(saved.memory or MemoryCheckpoint({"payer": saved.round or Round()}))
 
-    def redo(self, messages: Sequence[Payments], offsets: Sequence[int]) -> None:
+    def redo(self, messages: Sequence[HopMessage], offsets: Sequence[int]) -> None:
         self.memory.redo(messages, offsets)
 
     def resume(self, checkpoint: bytes) -> None:

@@ -11,15 +11,18 @@ from pehra.compiled import Array
 from pehra.decisions.rule_grades import RuleGrades
 from pehra.features.reputation import MAX_ROWS, Reputation
 from pehra.messages import wire
-from pehra.messages.internal import Examples, LearnerProgress, Reputations, Suspects
+from pehra.messages.internal import Erase, Examples, LearnerProgress, Reputations, Suspects
 from pehra.model.basis import Basis
 from pehra.model.grades import Grades
 from pehra.model.learner import Learner, LearnerState
 from pehra.model.versions import History, Snapshot
 from pehra.settings import Settings
 from pehra.stages.commands import Adopt, Command, Inbox, Pause
+from pehra.stages.erasures import Erased, Erasures
 from pehra.stages.fold import Outcome, Send, Stage, Stream, Turn
 from pehra.units import DAY_MS
+
+TrainInput = Examples | Erase
 
 
 class TrainCheckpoint(Struct):
@@ -31,12 +34,13 @@ class TrainCheckpoint(Struct):
     history: History = field(default_factory=History)
 
 
-class Train(Stage[Examples]):
+class Train(Stage[TrainInput]):
     def __init__(
         self, settings: Settings, basis: Basis, inbox: Inbox | None = None, partitions: int = 1
     ) -> None:
         self.learner = Learner(settings.learning, basis)
         self.reputation = Reputation()
+        self._erasures = Erasures()
         self.grades = Grades()
         self.rule_grades = RuleGrades()
         self.state = TrainCheckpoint()
@@ -44,11 +48,14 @@ class Train(Stage[Examples]):
         self._inbox, self._partitions = inbox or Inbox(), partitions
         self._unsaved = False
 
-    def step(self, messages: Sequence[Examples], turn: Turn) -> Outcome:
+    def step(self, inputs: Sequence[TrainInput], turn: Turn) -> Outcome:
         outcome = Outcome()
         for offset, command in self._inbox.since(self.state.next_command):
             self.state.next_command = offset + 1
             outcome.sends += self.obey(command, turn)
+        if erased := [each.address for each in inputs if isinstance(each, Erase)]:
+            outcome.sends += self._erase(erased, turn)
+        messages = [each for each in inputs if isinstance(each, Examples)]
         reached_ms = max((block.reached_ms for block in messages), default=0)
         if messages := [block for block in messages if len(block.rows)]:
             examples = joined([block.rows for block in messages])
@@ -65,6 +72,7 @@ class Train(Stage[Examples]):
         return outcome
 
     def _learn(self, examples: Array, codes: Array, turn: Turn, outcome: Outcome) -> None:
+        self._erasures.blank(examples["payment"])
         told, report_was_skipped = self.reputation.tell(examples)
         if report_was_skipped.any():  # their reports came during a pause, or were rolled back
             outcome.counts["examples", "skipped"] += int(
@@ -85,6 +93,14 @@ class Train(Stage[Examples]):
             changed.append(self.reputation.prune(settled_ms))
         outcome.sends += self._publish(joined(changed), turn)
 
+    def _erase(self, addresses: list[int], turn: Turn) -> list[Send]:
+        """Also while learning is paused."""
+        self._unsaved = True
+        sends = self._publish(self.reputation.forget(np.unique(np.array(addresses, np.uint64))), turn)
+        return sends + [
+            self._erasures.add(Erased(each, self.state.version, turn.now_ms)) for each in addresses
+        ]
+
     def obey(self, command: Command, turn: Turn) -> list[Send]:
         self._unsaved = True
         match command:
@@ -104,6 +120,7 @@ class Train(Stage[Examples]):
         abandoned = self.reputation.rows()
         self.reputation = Reputation()
         self.reputation.update(command.snapshot.reputations)
+        self.reputation.forget(self._erasures.addresses)
         adopted = self.reputation.rows()
         abandoned = abandoned[~np.isin(abandoned["key"], adopted["key"])]
         abandoned["reports"] = 0
@@ -146,6 +163,9 @@ class Train(Stage[Examples]):
                 sends.append(Send(Stream.TRAINER, copy(self.rule_grades), key="rule_grades"))
         if self.state.version and self.state.history.due(self.learner.tally.hour, turn.now_ms):
             sends += self._keep(turn)
+            # Twice the window, because caches drop payments a segment at a time, by the stream's time.
+            before_ms = turn.now_ms - 2 * self._settings.labels.window_ms
+            sends += self._erasures.expire(before_ms, self.state.history.versions[0].number)
         self._unsaved = False
         return sends
 
@@ -160,6 +180,8 @@ class Train(Stage[Examples]):
                 self.grades = saved
             case RuleGrades():
                 self.rule_grades = saved
+            case Erased():
+                self._erasures.add(saved)
             case Reputations():
                 self.reputation.update(saved.rows)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 import zstandard
+from msgspec import structs
 
 from pehra.arrays import shards
 from pehra.compiled import Array
@@ -24,7 +25,7 @@ def capture(memories: Sequence[Memory], budget: Array, joiner: Join, until_ms: i
     pages = [send.message for send in dealt(memories, 1) if isinstance(send.message, Page)]
     profiles = [page.rows for page in pages if page.table == "payer"]
     others = [page for page in pages if page.table != "payer"]
-    cached = [zstandard.compress(wire.encode(block), 1) for block in joiner.carried_over()]
+    cached = [zstandard.compress(wire.encode(_unversioned(block)), 1) for block in joiner.carried_over()]
     return WarmStartState(profiles, budget, [], until_ms, others, cached)
 
 
@@ -57,3 +58,10 @@ def _memory(state: WarmStartState, settings: Settings, by: str) -> Memory:
     for page in (*(Page(number, rows) for number, rows in enumerate(state.profiles)), *state.pages):
         memory.load(page)
     return memory
+
+
+def _unversioned(block: CarriedOver) -> CarriedOver:
+    """A replay's version numbers mean nothing to the deployment, whose own all come later."""
+    rows = block.rows.copy()
+    rows["model"] = 0
+    return structs.replace(block, rows=rows)
