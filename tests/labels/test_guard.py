@@ -15,7 +15,7 @@ def ledger():
     """A sound feed for 100 hours, and then 300 payments that the warm model took for good ones."""
     ledger = Ledger()
     ledger.pass_time(100)
-    ledger.pay(*(payment(id, 100, payee=f"shop-{id}") for id in IDS), warm=True, margin=MARGIN)
+    ledger.pay(*(payment(id, 100) for id in IDS), warm=True, margin=MARGIN)
     ledger.tell(label("other0"))
     return ledger
 
@@ -73,13 +73,9 @@ def test_a_batch_of_reports_that_scored_low_is_only_delayed(ledger, idle):
 
 
 @pytest.mark.parametrize("as_scored", [{"warm": False}, {"margin": 0}, {"payer": 7}, {"payee": 7}])
-def test_a_stretch_that_the_model_expected_or_that_has_one_victim_or_fresh_payee_is_believed(
-    ledger, as_scored
-):
+def test_a_stretch_that_the_model_expected_or_that_has_one_victim_or_one_scam_is_believed(ledger, as_scored):
     ids = [f"q{i}" for i in range(300)]
-    ledger.pay(
-        *(payment(id, 100, payee=f"shop-{id}") for id in ids), **{"warm": True, "margin": MARGIN} | as_scored
-    )
+    ledger.pay(*(payment(id, 100) for id in ids), **{"warm": True, "margin": MARGIN} | as_scored)
     ledger.tell(*map(label, ids))
     assert ledger.counts["labels", "joined"] == 100 + 300
 

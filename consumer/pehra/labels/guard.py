@@ -6,6 +6,7 @@ and the payments that it names lie thinly among the others.
 """
 
 import math
+from collections.abc import Callable
 from enum import Enum, auto
 
 import numpy as np
@@ -15,10 +16,8 @@ from pehra.compiled import Array
 from pehra.messages.events import FRAUD
 from pehra.units import MINUTE_MS
 
-YOUNG_PAYEE_DAYS = 14.0
-
 _FEW_REPORTS, _MANY_REPORTS, _USUAL_REPORTS = 5, 32, 2000
-_LEAST_SHARE = 0.2
+_LEAST_SHARE, _MAINSTAY_SHARE = 0.2, 0.05
 _RECENT_MS = 30 * MINUTE_MS
 _EXPECTED_MARGIN = math.log(0.1 / 0.9)
 
@@ -75,22 +74,26 @@ class Guard(Struct):
         return payments
 
 
-def surprises(payments: Array, known: Array, young_payee: Array) -> Array:
-    """Two keys for each reported payment, or zeros if the report is a repeat or one that the model expected.
-
-    Reports that share a key count once. One victim, or one fresh account, says nothing about the feed.
-    """
+def surprises(payments: Array, known: Array) -> Array:
+    """The payer and payee of each reported payment, or zeros for a repeat or one that the model expected."""
     unexpected = (known["label"] != FRAUD) & payments["warm"] & (payments["margin"] < _EXPECTED_MARGIN)
-    keys = np.column_stack([payments["payer"], np.where(young_payee, payments["payee"], payments["payer"])])
-    return np.where(unexpected[:, None], keys, 0)
+    return np.where(unexpected[:, None], np.column_stack([payments["payer"], payments["payee"]]), 0)
 
 
-def independent(keys: Array) -> Array:
-    """The places of the surprises that share no key with an earlier one."""
-    places = keys[:, 0].nonzero()[0]
-    for key in keys.T if len(places) > 1 else ():
-        places = places[np.unique(key[places], return_index=True)[1]]
-    return places
+def independent(parties: Array, usual_payees: Callable[[], Array]) -> Array:
+    """The places of the surprises that count. Many reports on one victim or one scam say nothing of the feed.
+
+    A payee that usually takes a large part of the traffic is no scam, so each report on it counts.
+    """
+    places = parties[:, 0].nonzero()[0]
+    places = places[np.unique(parties[places, 0], return_index=True)[1]]
+    payees, counted = parties[places, 1], np.zeros(len(places), bool)
+    counted[np.unique(payees, return_index=True)[1]] = True
+    if not counted.all():
+        usual, counts = np.unique(usual_payees(), return_counts=True)
+        counted |= np.isin(payees, usual[counts >= _MAINSTAY_SHARE * counts.sum()])
+    counting: Array = places[counted]
+    return counting
 
 
 def _density(serials: Array) -> float:

@@ -4,10 +4,9 @@ import numpy as np
 
 from pehra.arrays import joined
 from pehra.compiled import Array
-from pehra.features.scales import SCALE, encode
 from pehra.index import ABSENT
 from pehra.labels import examples
-from pehra.labels.guard import YOUNG_PAYEE_DAYS, Fate, independent, surprises
+from pehra.labels.guard import Fate, independent, surprises
 from pehra.labels.rule import OUTCOMES
 from pehra.labels.waiting import EARLY, HELD, PARKED, SCHEDULED, WaitingLabels, pending
 from pehra.messages.events import FRAUD
@@ -17,6 +16,7 @@ from pehra.settings.labels import Labels
 from pehra.stages.fold import BLOCK_ROWS, Outcome, Send, Stream
 from pehra.storage.cache import Cache
 from pehra.storage.join_state import JoinSnapshot
+from pehra.storage.pages import PAGE_ROWS
 from pehra.units import HOUR_MS
 
 
@@ -26,9 +26,6 @@ class LabelMatcher:
         self.outcome = Outcome()
         """Of the step that is under way."""
         self._rules, self._cache, self._features = rules, cache, basis.names
-        self._payee_age = basis.names.index("payee_age_days")
-        scale = np.array([tuple(basis.features[self._payee_age].scale)], SCALE)
-        [[self._young_code]] = encode(np.array([[YOUNG_PAYEE_DAYS]]), scale)
 
     def take(self, labels: Array) -> None:
         latest_ms = max(self.state.label_ms, self.state.time.now_ms)
@@ -100,11 +97,9 @@ class LabelMatcher:
         if len(unseen := ((labels["verdict"] == FRAUD) & (labels["why"] != PARKED)).nonzero()[0]):
             unseen = unseen[serials[unseen].argsort()]
             cached = self._cache.pick(serials[unseen])
-            young = cached.codes[:, self._payee_age] < self._young_code
-            labels["surprise"][unseen] = surprises(cached.payments, cached.known, young)
-        fate = state.guard.judge(
-            serials[independent(labels["surprise"])], state.payments, state.time.now_ms, idle
-        )
+            labels["surprise"][unseen] = surprises(cached.payments, cached.known)
+        reported = serials[independent(labels["surprise"], self._usual_payees)]
+        fate = state.guard.judge(reported, state.payments, state.time.now_ms, idle)
         if fate is Fate.PARK:
             self._count("parked", int((labels["why"] != PARKED).sum()))
             self._wait(labels, PARKED, 0)
@@ -112,6 +107,14 @@ class LabelMatcher:
             self._count("suspect", len(labels))
             self._wait(labels, HELD, state.time.now_ms + self._rules.window_ms)
         return fate is Fate.APPLY
+
+    def _usual_payees(self) -> Array:
+        """Those of a few pages from across the older half of the cache, before any scam of today."""
+        start, stop = self._cache.start, self._cache.stop
+        firsts = np.unique(np.linspace(start, (start + stop) // 2, 8, dtype=int) // PAGE_ROWS) * PAGE_ROWS
+        return np.concatenate(
+            [self._cache.read(at, at + PAGE_ROWS).payments["payee"] for at in firsts.tolist()]
+        )
 
     def _wait(self, labels: Array, why: int, due_ms: Array | int) -> None:
         self._count("overflowed", self.waiting.put(labels, why, due_ms))
