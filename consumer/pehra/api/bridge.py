@@ -7,17 +7,19 @@ from contextlib import suppress
 from http import HTTPStatus
 
 import numpy as np
-from confluent_kafka import KafkaError, KafkaException, Message, Producer
+from confluent_kafka import KafkaError, KafkaException, Message
 from msgspec import json
 
 from pehra.api.problems import Problem
 from pehra.api.recent_scores import REMEMBERED, RecentScores
 from pehra.arrays import shards
 from pehra.compiled import Array
-from pehra.kafka.clients import refuse_if_denied, waiting
+from pehra.errors import FormatError
+from pehra.kafka.clients import REQUEST_TIMEOUT_S, refuse_if_denied, waiting
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.records import ANY_PARTITION, Records, label_records, records_of
 from pehra.kafka.tail import Tail
+from pehra.kafka.transactions import connected
 from pehra.messages import wire
 from pehra.messages.avro_scores import as_json
 from pehra.messages.events import FAILED, LABEL, LET_THROUGH, Labels
@@ -46,7 +48,7 @@ def _report_failure(error: KafkaError | None, record: Message) -> None:
 class Bridge:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._scores = cluster, RecentScores()
-        self._producer = Producer(cluster.producer_config() | _PRODUCER | {"error_cb": waiting})
+        self._producer = connected(cluster.producer_config() | _PRODUCER | {"error_cb": waiting})
         self._tail, self._scores_topic = Tail(cluster), cluster.name(Stream.SCORES)
         self._overdue: list[str] = []
         self._asked: dict[bytes, asyncio.Future[Answer]] = {}
@@ -55,6 +57,8 @@ class Bridge:
         """Read the latest scores again, so that a retry is answered alike by a replica that is new."""
         self._tail.follow(self._scores_topic, back=REMEMBERED)
         self._tail.follow(self._cluster.name(Stream.ANSWERS))
+        for stream in (Stream.TRANSACTIONS, Stream.LABELS, Stream.LEDGER):  # or a first request would wait
+            self._producer.list_topics(self._cluster.name(stream), REQUEST_TIMEOUT_S)
         while not self._tail.caught_up:
             self._receive(self._tail.more(0.05))
 
@@ -144,8 +148,13 @@ class Bridge:
             key, value = record.key() or b"", record.value() or b""
             if record.topic() == self._scores_topic:
                 self._scores.add(key, as_json(value))
-            elif key == _OVERDUE.encode():
-                for found in wire.decode(value, Answer).explanations:
-                    self._scores.add(found.id.encode(), json.encode(found.served()))
-            elif (answer := self._asked.get(key)) and not answer.done():
-                answer.set_result(wire.decode(value, Answer))
+            else:
+                with suppress(FormatError):  # a learner of a newer release must not stop the scores
+                    self._take_answer(key, value)
+
+    def _take_answer(self, token: bytes, value: bytes) -> None:
+        if token == _OVERDUE.encode():
+            for found in wire.decode(value, Answer).explanations:
+                self._scores.add(found.id.encode(), json.encode(found.served()))
+        elif (answer := self._asked.get(token)) and not answer.done():
+            answer.set_result(wire.decode(value, Answer))

@@ -55,7 +55,9 @@ def is_loopback(host: str) -> bool:
 
 def _bears(headers: Headers, token: SecretStr) -> bool:
     scheme, _, given = headers.get("authorization", "").encode("latin-1").partition(b" ")
-    return scheme.lower() == b"bearer" and hmac.compare_digest(given, token.get_secret_value().encode())
+    return scheme.lower() == b"bearer" and hmac.compare_digest(
+        given, token.get_secret_value().strip().encode()
+    )
 
 
 def _is_local(headers: Headers) -> bool:

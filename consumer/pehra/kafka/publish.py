@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
-from confluent_kafka import KafkaError, Message, Producer
+from confluent_kafka import KafkaError, Message
 
 from pehra.errors import PehraError
 from pehra.kafka.clients import refuse_if_denied
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.records import Records, records_of
-from pehra.kafka.transactions import produce
+from pehra.kafka.transactions import connected, produce
 from pehra.stages.fold import Send
 
 
@@ -27,7 +27,7 @@ def publish_records(cluster: Cluster, outputs: Iterable[Records]) -> int:
         if error:
             failures.append((error, record.topic()))
 
-    producer = Producer(cluster.producer_config() | {"message.timeout.ms": 60_000, "on_delivery": delivered})
+    producer = connected(cluster.producer_config() | {"message.timeout.ms": 60_000, "on_delivery": delivered})
     for records in outputs:
         produce(producer, records)
     producer.flush()

@@ -135,7 +135,7 @@ def _input(feature: Feature, code: int) -> float | str | None:
     if code == MISSING:
         return None
     if feature.scale.shape == CATEGORY:
-        return feature.say(code)
+        return feature.say(code).removeprefix(f"{feature.name} is ")
     return float(f"{feature.scale.value_at((code - LOWEST) / (HIGHEST - LOWEST)):.4g}")
 
 
