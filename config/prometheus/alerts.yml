@@ -125,10 +125,7 @@ groups:
       # Over a whole day with a warm model, because fraud keeps hours.
       - alert: PehraOffBudget
         expr: >-
-          abs(log2(
-            sum(increase(pehra_scores_total{action!="allow"}[1d])) / sum(increase(pehra_scores_total[1d]))
-            / avg(pehra_alert_budget)
-          )) > 1
+          abs(log2(sum(increase(pehra_alerts_total{decider="score"}[1d])) / avg(pehra_alerts_per_day))) > 1
           and min(pehra_model_warm offset 1d) == 1
         for: 1h
         labels: { severity: ticket }

@@ -224,9 +224,9 @@ tests:
   - name: On budget for a day, and then far over it
     interval: 5m
     input_series:
-      - { series: 'pehra_scores_total{action="allow"}', values: 0+995x360 }
-      - { series: 'pehra_scores_total{action="review"}', values: 0+5x312 1660+100x40 }
-      - { series: 'pehra_alert_budget', values: 0.005x360 }
+      - { series: 'pehra_alerts_total{decider="rule"}', values: 0+50x360 }
+      - { series: 'pehra_alerts_total{decider="score"}', values: 0+5x312 1660+100x40 }
+      - { series: 'pehra_alerts_per_day', values: 1440x360 }
       - { series: 'pehra_model_warm', values: 1x360 }
     alert_rule_test:
       - { alertname: PehraOffBudget, eval_time: 26h }
@@ -241,9 +241,8 @@ tests:
   - name: No alerts at all, which is right only while the model warms up
     interval: 5m
     input_series:
-      - { series: 'pehra_scores_total{action="allow"}', values: 0+1000x360 }
-      - { series: 'pehra_scores_total{action="review"}', values: 0x360 }
-      - { series: 'pehra_alert_budget', values: 0.005x360 }
+      - { series: 'pehra_alerts_total{decider="score"}', values: 0x360 }
+      - { series: 'pehra_alerts_per_day', values: 1440x360 }
       - { series: 'pehra_model_warm', values: 0x24 1x340 }
     alert_rule_test:
       - { alertname: PehraOffBudget, eval_time: 26h }

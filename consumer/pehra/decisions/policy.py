@@ -76,6 +76,7 @@ class Policy:
         return {
             "review_threshold": 1 / (1 + np.exp(-self.budget.threshold)),
             "alert_budget": min(alerts / payments, 1) if payments else 0,
+            "alerts_per_day": alerts,
         }
 
 

@@ -76,6 +76,7 @@ PARTITION_GAUGES = {
     "held_payments": "Payments that wait for an earlier one of the same payer or device.",
     "review_threshold": "The score above which a payment is reviewed.",
     "alert_budget": "The share of a usual day's payments that the threshold aims to flag.",
+    "alerts_per_day": "The same as a count, for the whole deployment.",
     "cached_payments": "Payments whose features are kept for a label.",
     "waiting_payments": "Payments that have not had their turn to be learnt.",
     "suspect_labels": "Labels that the guard holds for the operator.",
