@@ -10,8 +10,9 @@ from sklearn.metrics import average_precision_score
 from benchmarks.learning.streams import days, precision, replayed, simulated
 from pehra.messages import wire
 from pehra.messages.events import FRAUD
-from pehra.messages.internal import Examples, Reputations
+from pehra.messages.internal import ALLOW, Examples, Reputations
 from pehra.model.basis import Basis
+from pehra.model.committee import BLIND
 from pehra.model.versions import Snapshot
 from pehra.replay.feed import choose_feed
 from pehra.replay.files import labels_from_frame, payments_from_frame
@@ -88,6 +89,12 @@ def test_frozen_features_keep_their_weights_through_drift_and_forgetting(example
     assert weights[:, BASIS.weights_of(["amount"])].any()
 
 
+def test_the_blind_member_learns_nothing_of_the_tactic(examples):
+    blind = trained([examples]).learner.weights[BLIND]
+    assert not blind[BASIS.weights_of(["amount", "hour", "kind", "channel", "mcc", "new_device"])].any()
+    assert blind[BASIS.weights_of(["payee_age_days"])].any()
+
+
 @pytest.mark.parametrize("shrinking", [{"half_life": "1d"}, {"l2": 0.5}])
 def test_forgetting_and_l2_keep_weights_small(examples, shrinking):
     plain, shrunk = (trained([examples], **rules).learner.weights[:, 1:] for rules in ({}, shrinking))
@@ -137,11 +144,14 @@ def two_moves():
     return simulated("ring", 0, days=21, payers=6000, move_days=[7, 14])
 
 
-def test_each_move_raises_one_alarm_and_is_learnt(two_moves):
+def test_each_move_is_partly_caught_at_once_raises_one_alarm_and_is_learnt(two_moves):
     feed, start_ms = two_moves
     run = replayed(feed)
     assert ((feed.payments.time_ms[run.drifts] - start_ms) / DAY_MS).tolist() == pytest.approx([8, 15], abs=1)
     assert precision(feed, run.scores, days(feed, start_ms, 10, 14)) > 0.85
+    for move in (7, 14):
+        first_day = days(feed, start_ms, move, move + 1)
+        assert (run.actions[first_day] != ALLOW)[feed.payments.fraud[first_day] == 1].mean() > 0.3
     reported, last_week = feed.verdicts() == FRAUD, days(feed, start_ms, 14, 20)
     assert 0.8 < run.scores[last_week].sum() / reported[last_week].sum() < 1.25
 

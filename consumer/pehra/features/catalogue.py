@@ -216,7 +216,7 @@ _SPAN_NAMES = {"10m": "10 minutes", "1h": "hour", "1d": "day", "7d": "week", "30
 BUILT_IN += [_velocity(span, *names) for span, names in enumerate(_SPAN_NAMES.items())]
 
 
-@feature(log(0.001, 365), _days_ago("payer first seen"), knots=(12,), tactic_free=True)
+@feature(log(0.001, 365), _days_ago("payer first seen"), knots=(6,), tactic_free=True)
 def payer_age_days(seen: Seen) -> Array:
     first_ms = seen.payer["first_ms"]
     return np.where(first_ms, (seen.payment["time_ms"] - first_ms).clip(0) / DAY_MS, np.nan)
@@ -225,7 +225,7 @@ def payer_age_days(seen: Seen) -> Array:
 # Who else has been paying the payee
 
 
-@feature(log(1, 1e4), lambda n: f"payment number {_about(n)} to this payee", knots=(12,), tactic_free=True)
+@feature(log(1, 1e4), lambda n: f"payment number {_about(n)} to this payee", knots=(8,), tactic_free=True)
 def payee_payments(seen: Seen) -> Array:
     number: Array = seen.payee["earlier_payments"] + 1
     return number
@@ -246,18 +246,18 @@ def payee_minutes_since_last(seen: Seen) -> Array:
     return seen.payee["minutes_since_last"]
 
 
-@feature(log(1, 1e6), "this payee is usually paid ₹{:,.0f}")
+@feature(log(1, 1e6), "this payee is usually paid ₹{:,.0f}", knots=(12,))
 def payee_usual_amount(seen: Seen) -> Array:
     return seen.payee["usual_rupees"]
 
 
-@feature(log(1 / 64, 64), lambda ratio: f"amount is {_about(ratio)} times this payee's usual")
+@feature(log(1 / 64, 64), lambda ratio: f"amount is {_about(ratio)} times this payee's usual", (6, 24))
 def amount_over_payee_usual(seen: Seen) -> Array:
     ratio: Array = (seen.rupees + 1) / (seen.payee["usual_rupees"] + 1)
     return ratio
 
 
-@feature(linear(-6, 6), "amount is {:+.1f} standard deviations from this payee's usual", knots=(16,))
+@feature(linear(-6, 6), "amount is {:+.1f} standard deviations from this payee's usual", knots=(6, 16))
 def amount_payee_z(seen: Seen) -> Array:
     z = np.log(amount_over_payee_usual(seen)) / seen.payee["log_spread"]
     return np.where(seen.payee["earlier_payments"] >= 3, z, np.nan)
@@ -290,7 +290,7 @@ def _fan_in(counted: str, span: str, words: str) -> Feature:
         log(0.5, 1000),
         lambda n: f"about {_about(n)} {words} this payee in the last {_SPAN_NAMES[span]}",
         lambda seen: seen.payee[f"{counted}_{span}"],
-        knots=(12,),
+        knots=(8,),
         tactic_free=True,
     )
 
@@ -376,7 +376,7 @@ for _role in ROLES:
 
 
 @feature(
-    log(0.001, 4), lambda n: f"payee has {_about(n)} recent fraud reports for each payment of a week", (12,)
+    log(0.001, 4), lambda n: f"payee has {_about(n)} recent fraud reports for each payment of a week", (4, 12)
 )
 def payee_fraud_rate(seen: Seen) -> Array:
     """Unlike `payee_fraud_share`, it tells a large shop from a mule at the first report."""

@@ -21,7 +21,7 @@ _STRANGER_MINUTES = 60
 
 _FEWEST_IN_MEAN = 300
 """With fewer, the mean log amount would wander far enough to look like a festival."""
-_ORDINARY_RISE = 0.25
+_ORDINARY_RISE = 0.35
 """Amounts that are up by less than this, as a logarithm, make an ordinary day."""
 
 _TOTALS = np.dtype(

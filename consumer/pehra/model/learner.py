@@ -20,17 +20,17 @@ from pehra.model.committee import (
     PATIENT,
     adopt_members,
     first_weights,
-    unpack_opinions,
 )
+from pehra.model.relevance import paces
 from pehra.model.sgd import STEP_RULES, Rule, Weights, descend, forget, margin_of, sigmoid
 from pehra.model.votes import Hedge, judge
 from pehra.settings.learning import Learning
-from pehra.units import HOUR_MS
+from pehra.units import DAY_MS, HOUR_MS
 
 WARM_AFTER = 20
 """Scores mean little until this many frauds, and as many good payments, have been learnt."""
 
-_RATES = (0.85, 0.85, 0.5)
+_RATES = (0.8, 0.8, 0.5)
 _STEP_HALF_LIVES = (1, 6, 1)
 """Each member's, as multiples of the settings."""
 
@@ -55,6 +55,8 @@ class Tally(Struct):
     drift_ms: int = 0
     missed: ADWIN = field(default_factory=lambda: ADWIN(rises_only=True))
     hedge: Hedge = field(default_factory=Hedge)
+    paces: dict[str, float] = {}
+    """The patient member's, which are set once a day."""
 
 
 class LearnerState(Struct, frozen=True, tag="learner"):
@@ -92,6 +94,7 @@ class Learner:
         self._squares, self._exposure = np.zeros_like(self.weights), np.zeros(basis.size)
         self._rules, self._basis = rules, basis
         self._members = tuple(map(self._member, (FAST, PATIENT, BLIND)))
+        self._free = self._members[PATIENT].weights.free.copy()
 
     def _member(self, member: int) -> _Member:
         rules, basis = self._rules, self._basis
@@ -117,15 +120,22 @@ class Learner:
     def learn(self, examples: Array, codes: Array) -> None:
         """Apply the examples in order. `codes` has a row for each one that was sampled."""
         start = first_code = 0
-        hours = self.tally.time.follow(examples["payment"]) // HOUR_MS
-        for stop in [*self._drifts(examples), None]:
+        day, times_ms = self.tally.time.now_ms // DAY_MS, self.tally.time.follow(examples["payment"])
+        dawns, drifts = np.diff(times_ms // DAY_MS, prepend=day).nonzero()[0].tolist(), self._drifts(examples)
+        for stop in sorted({*dawns, *drifts, len(examples)}):
             sampled = start + examples["sampled"][start:stop].nonzero()[0]
-            self._descend(
-                examples.take(sampled), codes[first_code : first_code + len(sampled)], hours[sampled]
-            )
-            if stop is not None:
+            hours = times_ms[sampled] // HOUR_MS
+            self._descend(examples.take(sampled), codes[first_code : first_code + len(sampled)], hours)
+            start, first_code = stop, first_code + len(sampled)
+            if stop in dawns:
+                self._set_paces(paces(self._basis, self.weights[PATIENT], self._squares[PATIENT]))
+            if stop in drifts:
                 self._respond(int(examples["label_ms"][stop]))
-                start, first_code = stop, first_code + len(sampled)
+
+    def _set_paces(self, by_run: dict[str, float]) -> None:
+        self.tally.paces, layout = by_run, self._basis.layout
+        factors = np.repeat([by_run.get(run, 1.0) for run in layout], list(layout.values()))
+        self._members[PATIENT].weights.free[:] = self._free * factors
 
     def model(self, version: int, now_ms: int) -> Model:
         """In 32 bits, since it is published several times a second."""
@@ -143,20 +153,20 @@ class Learner:
         self._squares[:] = adopt_members(basis, state.layout, state.squares, np.zeros_like(self.weights))
         self._exposure = basis.adopt_weights(state.layout, state.exposure)
         self.tally = deepcopy(state.tally)
+        self._set_paces(self.tally.paces)
 
     def _drifts(self, examples: Array) -> list[int]:
         """Where missed fraud is found to have risen. Errors on good payments swing with the time of day.
 
-        A fraud that owed its alert to the blind member counts as missed: the others have yet to learn it.
+        A fraud that the blind member suspected most counts as missed: the others have yet to learn it.
         """
         payment = examples["payment"]
         reports = (examples["updates_reputation"] & (examples["now"] == FRAUD) & payment["warm"]).nonzero()[0]
         if not len(reports):
             return []
-        sighted = unpack_opinions(payment["opinions"][reports])[:, [FAST, PATIENT]].max(axis=1)
-        missed = (
-            (payment["action"][reports] == ALLOW) | (payment["margin"][reports] > sighted + 0.5)
-        ).tolist()
+        opinions = payment["opinions"][reports]
+        outdone = opinions[:, BLIND] > opinions[:, :BLIND].max(axis=1)
+        missed = ((payment["action"][reports] == ALLOW) | outdone).tolist()
         return [i for i, miss in zip(reports.tolist(), missed, strict=True) if self.tally.missed.update(miss)]
 
     def _respond(self, time_ms: int) -> None:
@@ -164,7 +174,6 @@ class Learner:
         tally.drifts, tally.drift_ms = tally.drifts + 1, time_ms
         if self._rules.on_drift != "nothing":
             tally.hurried_until_hour = tally.hour + _HURRY_HOURS
-            tally.hedge.distrust_the_past()
         match self._rules.on_drift:
             case "partial_reset":
                 forget(fast, 0.5, 0.25)

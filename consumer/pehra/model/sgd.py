@@ -33,7 +33,7 @@ class Weights(NamedTuple):
     squares: Array
     """The sum of squared gradients, by which the adaptive rule (AdaGrad) divides."""
     free: Array
-    """1.0, or 0.0 for a frozen weight."""
+    """A factor on each step: 0.0 for a frozen weight."""
     penalised: Array
     """1.0, or 0.0 for an intercept, which penalties and forgetting leave alone."""
 

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from pehra.compiled import Array, kernel
-from pehra.model.committee import FAST, MEMBERS, PATIENT, unpack_opinions
+from pehra.model.committee import FAST, MEMBERS, unpack_opinions
 from pehra.model.losses import log_loss
 
 _FRAUDS_TO_VOTE = 20
@@ -30,10 +30,6 @@ class Hedge(Struct):
         earned, floors = voting * _PRIOR * np.exp(-_RATE * self.behind), voting * _FLOORS
         votes: Array = floors + (1 - floors.sum()) * earned / earned.sum()
         return votes
-
-    def distrust_the_past(self) -> None:
-        """After drift the patient member is out of date, and its losses would show that only much later."""
-        self.behind[PATIENT], self.behind[FAST] = _MOST_BEHIND, 0
 
 
 @kernel
