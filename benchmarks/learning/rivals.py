@@ -1,8 +1,7 @@
-"""Pehra beside LightGBM, River and Vowpal Wabbit, with the same label delays.
+"""Runs LightGBM, River and Vowpal Wabbit on Pehra's streams, with the same label delays.
 
 Every peer gets the features that Pehra computed, and the linear ones get its basis too. Each tries several
 settings and is credited with the best, judged on the graded payments themselves (of the first seed).
-Pehra is not tuned.
 """
 
 import json
@@ -14,75 +13,57 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.environments import python_of
-from benchmarks.learning.streams import days, precision, replayed, simulated
-from benchmarks.tables import note, spread, table
+from benchmarks.learning.streams import precision
+from benchmarks.tables import note
 from pehra.messages.events import FRAUD
-from pehra.replay.feed import choose_feed
-from pehra.replay.files import read_payments
-from pehra.settings import Settings
-from pehra.units import DAY_MS
 
 _NEVER = 10_000
-_MOVE_DAY = 14
-_SPANS = {"Ten days after the move": (0, 10), "Days 2 and 3": (1, 3), "Days 4 to 10": (3, 10)}
+_OF_PAYEE_OR_CROWD = (
+    *("payee_payments", "payee_newcomer", "payee_age", "payee_minutes", "payee_usual", "payee_follow_up"),
+    *(
+        "amount_over_payee",
+        "amount_payee",
+        "amount_oddness",
+        "payer_age",
+        "payer_fraud_rate",
+        "payee_fraud_rate",
+    ),
+    *("rarity", "surge", "festivity"),
+)
+"""How the names begin of the features that a team with only payer profiles and reputations would lack."""
 
 
 def _grid(**choices):
     return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
 
 
-def _peers(every, every_days, waits, windows):
+def peers(every_days, waits, windows, quick):
+    """A quick run has only the retrained trees, each with its first settings."""
     trees = {"wait_days": waits, "leaves": [7, 31]}
-    return {
-        f"LightGBM, {every}": ("boosted", _grid(every_days=[every_days], window_days=windows, **trees)),
-        "LightGBM, frozen": ("boosted", _grid(every_days=[_NEVER], window_days=[56], **trees)),
-        "River": ("river", _grid(wait_days=waits[-1:], rate=[0.1, 0.2, 0.4])),
-        "Vowpal Wabbit": ("vowpal", _grid(wait_days=waits[-1:], rate=[0.25, 0.5, 1])),
+    retrained = {"every_days": [every_days], "window_days": windows, **trees}
+    found = {
+        "LightGBM, retrained": ("boosted", _grid(**retrained)),
+        "LightGBM, retrained, basic features": ("boosted", _grid(**retrained, basic=[True])),
+    }
+    if quick:
+        return {name: (peer, grid[:1]) for name, (peer, grid) in found.items()}
+    return found | {
+        "LightGBM, frozen": ("boosted", _grid(every_days=[_NEVER], window_days=[max(windows)], **trees)),
+        "River": ("river", _grid(wait_days=[max(waits)], rate=[0.1, 0.2, 0.4])),
+        "Vowpal Wabbit": ("vowpal", _grid(wait_days=[max(waits)], rate=[0.25, 0.5, 1])),
     }
 
 
-def ring(options):
-    peers, results = _peers("nightly", 1, [0.5, 1], [7, 56]), {}
-    patient = _grid(every_days=[1], window_days=[7, 56], wait_days=[1], leaves=[7, 31], prompt=[False])
-    peers["LightGBM, nightly, on payments a day old"] = "boosted", patient
-    for seed in range(options.seeds):
-        feed, start_ms = simulated("ring", seed, days=_MOVE_DAY + 10)
-        spans = [days(feed, start_ms + _MOVE_DAY * DAY_MS, *span) for span in _SPANS.values()]
-        run = replayed(feed, keep_features=True)
-        for name, scores in {"Pehra": run.scores, **dict(_compete(run, spans[0], peers))}.items():
-            results.setdefault(name, []).append([precision(feed, scores, span) for span in spans])
-    rows = [
-        [name, *(spread(span, 3) for span in zip(*seeds, strict=True))] for name, seeds in results.items()
-    ]
-    for name in (name for name in peers if "nightly" in name):
-        lead = np.subtract(results["Pehra"], results[name]).mean(axis=0)
-        rows.append([f"Pehra's mean lead over {name}", *(f"{mean:+.3f}" for mean in lead)])
-    return table("Average precision on the ring", ["Model", *_SPANS], rows)
-
-
-def file(options):
-    """Every label is 7 days late, and the last 31 days are graded: for the handbook data, July."""
-    if not options.file:
-        return "Give --file to compare on payments with a fraud column, such as the handbook data."
-    feed = choose_feed(read_payments(options.file, Settings()), None, 7 * DAY_MS)
-    graded = days(feed, feed.payments.time_ms[-1] + 1, -31, 0)
-    run = replayed(feed, keep_features=True, labels={"wait": "8d"})
-    scores = {"Pehra": replayed(feed).scores, "Pehra, wait 8d": run.scores}
-    scores |= _compete(run, graded, _peers("weekly", 7, [7], [56]))
-    rows = [[name, f"{precision(feed, one, graded):.3f}"] for name, one in scores.items()]
-    return table(f"Average precision on {options.file.name}", ["Model", "Last 31 days"], rows)
-
-
-def _compete(run, graded, peers):
+def compete(run, graded, rivals):
     """Yields each peer's name and scores, and leaves it only its best settings."""
-    compete = [python_of("learning"), Path(__file__).with_name("peers") / "compete.py"]
+    command = [python_of("learning"), Path(__file__).with_name("peers") / "compete.py"]
     with tempfile.TemporaryDirectory(prefix="pehra-bench-") as folder:
         stream, output = Path(folder, "stream.npz"), Path(folder, "scores.npy")
         np.savez(stream, graded=[graded.start, graded.stop], **_stream(run))
-        for name, (peer, grid) in peers.items():
+        for name, (peer, grid) in rivals.items():
             tries = []
             for options in grid:
-                subprocess.run([*compete, stream, peer, json.dumps(options), output], check=True)
+                subprocess.run([*command, stream, peer, json.dumps(options), output], check=True)
                 scores = np.zeros(len(run.scores))
                 scores[graded] = np.load(output)
                 tries.append((precision(run.feed, scores, graded), options, scores))
@@ -103,6 +84,7 @@ def _stream(run):
     return {
         "time_ms": feed.payments.time_ms,
         "codes": run.codes,
+        "basic": [not name.startswith(_OF_PAYEE_OR_CROWD) for name in run.basis.names],
         "kept": kept,
         "weight": 1 / chance[kept],
         "label_ms": label_ms[kept],

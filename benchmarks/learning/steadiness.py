@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from benchmarks.learning.moves import MOVE_DAY
 from benchmarks.learning.streams import days, precision, replayed, simulated
 from benchmarks.tables import spread, table
 from pehra.messages.events import FRAUD
@@ -13,7 +14,6 @@ from pehra.units import DAY_MS, HOUR_MS
 from pehra_sim import load_scenario
 from tests.support.graded import stream, unsampled_rows
 
-_MOVE_DAY = 14
 _SQRT_RATE = 1.0
 
 
@@ -59,8 +59,8 @@ def drift(options):
     feeds = {"payers": 5900, "reports": {"delay_hours": 6}}
     delays_h, alarms = [], []
     for seed in range(options.seeds):
-        feed, start_ms = simulated("ring", seed, days=_MOVE_DAY + 4, **feeds)
-        since_ms = feed.payments.time_ms[replayed(feed).drifts] - start_ms - _MOVE_DAY * DAY_MS
+        feed, start_ms = simulated("ring", seed, days=MOVE_DAY + 4, **feeds)
+        since_ms = feed.payments.time_ms[replayed(feed).drifts] - start_ms - MOVE_DAY * DAY_MS
         delays_h.append(min(since_ms[since_ms > 0] / HOUR_MS, default=np.inf))
         alarms.append(len(replayed(simulated("steady", seed, days=100, **feeds)[0]).drifts))
     header = ["Hours from the move to the alarm", "Alarms in 100 steady days"]
@@ -73,12 +73,10 @@ def responses(options):
     results = {name: ([], []) for name in ("nothing", "raise_rate", "partial_reset", "full_reset")}
     for seed in range(options.seeds):
         for column, changes in enumerate([{}, {"attacks": others}]):
-            feed, start_ms = simulated("ring", seed, days=_MOVE_DAY + 10, **changes)
+            feed, start_ms = simulated("ring", seed, days=MOVE_DAY + 10, **changes)
             for name, columns in results.items():
                 scores = replayed(feed, learning={"on_drift": name}).scores
-                columns[column].append(
-                    precision(feed, scores, days(feed, start_ms, _MOVE_DAY, _MOVE_DAY + 10))
-                )
+                columns[column].append(precision(feed, scores, days(feed, start_ms, MOVE_DAY, MOVE_DAY + 10)))
     rows = [[name, *(spread(column, 3) for column in columns)] for name, columns in results.items()]
     return table(
         "Average precision in the ten days after a move", ["on_drift", "Alone", "With another"], rows

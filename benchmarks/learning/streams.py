@@ -15,10 +15,15 @@ from pehra_sim import Simulation, load_scenario
 
 def simulated(name, seed, **changes):
     """A feed, and the time at which its first day begins."""
+    return simulated_with_attacks(name, seed, **changes)[:2]
+
+
+def simulated_with_attacks(name, seed, **changes):
+    """The same, and the name of the attack behind each payment."""
     simulation, settings = Simulation(load_scenario(name).changed(**changes), seed), Settings()
     payments, labels = map(pl.concat, zip(*simulation.ticks_of(50_000, DAY_MS), strict=True))
     feed = choose_feed(payments_from_frame(payments, settings), labels_from_frame(labels, settings))
-    return feed, simulation.start_ms
+    return feed, simulation.start_ms, payments["attack"].to_numpy()
 
 
 def replayed(feed, keep_features=False, **settings):
@@ -32,5 +37,6 @@ def days(feed, start_ms, first, last):
 
 
 def precision(feed, scores, part):
-    """Average precision against the truth, reported or not."""
-    return average_precision_score(feed.payments.fraud[part] == 1, scores[part])
+    """Average precision against the truth, reported or not. Payments whose truth is unknown are left out."""
+    truth = feed.payments.fraud[part]
+    return average_precision_score(truth[truth >= 0] == 1, scores[part][truth >= 0])

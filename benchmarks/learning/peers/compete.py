@@ -12,22 +12,23 @@ from scipy.sparse import csr_array
 HOUR_MS, DAY_MS = 3_600_000, 86_400_000
 
 
-def boosted(s, every_days, wait_days, window_days, leaves, prompt=True):
-    """LightGBM, fitted afresh so often. Silence waits; if `prompt`, a report does not."""
+def boosted(s, every_days, wait_days, window_days, leaves, basic=False):
+    """LightGBM, fitted afresh so often. Silence waits; a report does not."""
     import lightgbm
 
     times_ms, kept, (first, end) = s["time_ms"], s["kept"], s["graded"]
-    features = np.where(s["codes"], s["codes"], np.float32("nan"))
+    features = np.where(s["codes"], s["codes"], np.float32("nan"))[:, s["basic"] | (not basic)]
     options = {"objective": "binary", "num_leaves": leaves, "learning_rate": 0.05, "lambda_l2": 10}
     options |= {"feature_fraction": 0.6, "min_data_in_leaf": 10, "num_threads": 1, "verbose": -1}
     starts = times_ms.searchsorted(np.arange(times_ms[first], times_ms[end - 1], every_days * DAY_MS))
     for start, stop in zip(starts, [*starts[1:], end], strict=True):
         ages_days, labelled = (times_ms[start] - times_ms[kept]) / DAY_MS, s["label_ms"] < times_ms[start]
-        known = (labelled & prompt | (ages_days > wait_days)) & (ages_days < window_days)
+        known = (labelled | (ages_days > wait_days)) & (ages_days < window_days)
         data = lightgbm.Dataset(
             features[kept[known]], (labelled & s["fraud"])[known], weight=s["weight"][known]
         )
-        yield from lightgbm.train(options, data, 200).predict(features[start:stop])
+        if start < stop:
+            yield from lightgbm.train(options, data, 200).predict(features[start:stop])
 
 
 def online(s, wait_days, learn, predict):
