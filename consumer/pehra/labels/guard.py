@@ -86,6 +86,8 @@ def independent(parties: Array, usual_payees: Callable[[], Array]) -> Array:
     A payee that usually takes a large part of the traffic is no scam, so each report on it counts.
     """
     places = parties[:, 0].nonzero()[0]
+    if len(places) < 2:
+        return places
     places = places[np.unique(parties[places, 0], return_index=True)[1]]
     payees, counted = parties[places, 1], np.zeros(len(places), bool)
     counted[np.unique(payees, return_index=True)[1]] = True

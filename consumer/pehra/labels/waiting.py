@@ -8,7 +8,7 @@ from pehra.compiled import Array, kernel
 from pehra.index import ABSENT, Index
 from pehra.messages.events import FRAUD, SOURCE_BYTES
 
-GONE, EARLY, SCHEDULED, PARKED, HELD = range(5)
+NOT_WAITING, EARLY, SCHEDULED, PARKED, HELD = range(5)
 """EARLY has no payment yet. SCHEDULED has one, and waits for its time. The guard decides on the rest."""
 
 MAX_LABELS = 2_000_000
@@ -51,7 +51,7 @@ def _date(rows: Array, latest_ms: int) -> int:
 
 
 class WaitingLabels:
-    """In order of arrival. A label that leaves is marked GONE, and its room is taken back in bulk."""
+    """In order of arrival. A label that leaves is only marked, and its room is taken back in bulk."""
 
     def __init__(self, rows: Array | None = None) -> None:
         self._refill(np.zeros(0, PENDING) if rows is None else rows)
@@ -60,7 +60,7 @@ class WaitingLabels:
         return int(self._counts[why])
 
     def rows(self) -> Array:
-        return self._rows[: self._used].compress(self._rows["why"][: self._used] != GONE)
+        return self._rows[: self._used].compress(self._rows["why"][: self._used] != NOT_WAITING)
 
     def put(self, labels: Array, why: int, due_ms: Array | int = _NEVER) -> int:
         labels["why"], labels["due_ms"] = why, due_ms
@@ -75,8 +75,8 @@ class WaitingLabels:
             return 0
         rows = np.concatenate([self.rows(), labels])
         dropped = len(rows) - MAX_LABELS * 9 // 10 if len(rows) > MAX_LABELS else 0
-        rows["why"][(rows["verdict"] == FRAUD).argsort(kind="stable")[:dropped]] = GONE
-        self._refill(rows.compress(rows["why"] != GONE))
+        rows["why"][(rows["verdict"] == FRAUD).argsort(kind="stable")[:dropped]] = NOT_WAITING
+        self._refill(rows.compress(rows["why"] != NOT_WAITING))
         return dropped
 
     def match(self, ids: Array) -> None:
@@ -95,7 +95,7 @@ class WaitingLabels:
         slots = (self._rows["why"][: self._used] == why).nonzero()[0]
         due_ms = self._rows["due_ms"][slots]
         taken: Array = self._rows.take(slots := slots[due_ms <= now_ms])
-        self._rows["why"][slots] = GONE
+        self._rows["why"][slots] = NOT_WAITING
         self._counts[why] -= len(taken)
         self._due_ms[why] = due_ms.min(where=due_ms > now_ms, initial=_NEVER)
         if 4 * self._counts.sum() < self._used - 1024:

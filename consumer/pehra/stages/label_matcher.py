@@ -8,7 +8,7 @@ from pehra.index import ABSENT
 from pehra.labels import examples
 from pehra.labels.guard import Fate, independent, surprises
 from pehra.labels.rule import OUTCOMES
-from pehra.labels.waiting import EARLY, HELD, PARKED, SCHEDULED, WaitingLabels, pending
+from pehra.labels.waiting import EARLY, HELD, NOT_WAITING, PARKED, SCHEDULED, WaitingLabels, pending
 from pehra.messages.events import FRAUD
 from pehra.messages.internal import EXAMPLE, Examples
 from pehra.model.basis import Basis
@@ -18,6 +18,8 @@ from pehra.storage.cache import Cache
 from pehra.storage.join_state import JoinSnapshot
 from pehra.storage.pages import PAGE_ROWS
 from pehra.units import HOUR_MS
+
+_ALWAYS = np.iinfo(np.int64).max
 
 
 class LabelMatcher:
@@ -35,8 +37,8 @@ class LabelMatcher:
     def end_hold(self, release: bool) -> None:
         held = self.waiting.take(HELD)
         self._count("released" if release else "discarded", len(held))
-        if release:
-            self._apply(held, screen=False)
+        if release and len((ready := self._ready(held, _ALWAYS))[0]):
+            self._apply(*ready)
 
     def adopt(self, labels: Array) -> None:
         """Take over labels that were waiting in another partition."""
@@ -51,33 +53,29 @@ class LabelMatcher:
     def settle(self, new: Array | None = None, idle: bool = False) -> None:
         """Apply these labels and those that have been waiting, as far as each can be."""
         # In a backlog the reports are all there at once. Each counts from its own time, as it would live.
-        due_ms = self.state.time.now_ms if self.state.in_backlog else np.iinfo(np.int64).max
-        parts = [self.waiting.take(PARKED), self.waiting.take(SCHEDULED, due_ms)]
-        if new is not None:
-            new = self._with_payments(new)
-            ahead = new["time_ms"] > due_ms
-            self._wait(new[ahead], SCHEDULED, new["time_ms"][ahead])
-            parts.append(new[~ahead])
-        self._apply(joined(parts), self._rules.guard, idle)
-
-    def _with_payments(self, labels: Array) -> Array:
-        """The labels whose payments are cached. The others are kept as early."""
-        early = self._cache.find(labels["id"]) == ABSENT
-        if not early.any():
-            return labels
-        self._count("early", int(early.sum()))
-        since_ms = np.maximum(labels["time_ms"][early], self.state.time.now_ms)
-        self._wait(labels[early], EARLY, since_ms + self._rules.hold_ms)
-        return labels.compress(~early)
-
-    def _apply(self, labels: Array, screen: bool, idle: bool = False) -> None:
-        if not len(labels):
+        due_ms = self.state.time.now_ms if self.state.in_backlog else _ALWAYS
+        parts = [self.waiting.take(PARKED), self.waiting.take(SCHEDULED, due_ms), new]
+        if not (labels := [part for part in parts if part is not None and len(part)]):
             return
+        rows, found = self._ready(joined(labels), due_ms)
+        if len(rows) and (not self._rules.guard or self._passes_guard(rows, found, idle)):
+            self._apply(rows, found)
+
+    def _ready(self, labels: Array, due_ms: int) -> tuple[Array, Array]:
+        """The labels that can be applied now, and their payments' serials. New ones that cannot are kept."""
         found = self._cache.find(labels["id"])
-        self._count("unmatched", int((found == ABSENT).sum()))  # their payments expired while they waited
-        labels, found = labels.compress(found != ABSENT), found[found != ABSENT]
-        if not len(labels) or (screen and not self._passes_guard(labels, found, idle)):
-            return
+        absent, new = found == ABSENT, labels["why"] == NOT_WAITING
+        ahead = new & ~absent & (labels["time_ms"] > due_ms)
+        if not (absent | ahead).any():
+            return labels, found
+        early = labels.compress(absent & new)
+        self._count("early", len(early))
+        self._wait(early, EARLY, np.maximum(early["time_ms"], self.state.time.now_ms) + self._rules.hold_ms)
+        self._wait(labels.compress(ahead), SCHEDULED, labels["time_ms"][ahead])
+        self._count("unmatched", int((absent & ~new).sum()))  # their payments expired while they waited
+        return labels.compress(~absent & ~ahead), found[~absent & ~ahead]
+
+    def _apply(self, labels: Array, found: Array) -> None:
         serials, places = np.unique(found, return_inverse=True)
         cached = self._cache.pick(serials)
         turns, rows = self.state.turns_had(self._cache.stop - serials), np.zeros(len(labels), EXAMPLE)
