@@ -7,43 +7,62 @@ from pathlib import Path
 
 import numpy as np
 
+from pehra.decisions.outlook import OUTLOOK, Outlook
+from pehra.decisions.rule_grades import RuleGrades
+from pehra.features.payee import PAYEE
 from pehra.features.payer import PROFILE
+from pehra.features.recent_ids import IdPage
 from pehra.features.tracker import Page
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.records import records_of
 from pehra.kafka.start import Start
 from pehra.kafka.task import Checkpoint, Landmark
+from pehra.labels.delays import ReportDelays
+from pehra.labels.outage import OutageDetector
 from pehra.labels.rule import KNOWN
+from pehra.labels.waiting import PENDING
 from pehra.messages import wire
+from pehra.messages.decision import RuleSet
 from pehra.messages.events import LABEL, PAYMENT, Labels, Payments
+from pehra.messages.incoming import Parser
 from pehra.messages.internal import (
     EXAMPLE,
     SCORED,
     Blocking,
     CarriedOver,
+    Erase,
     Examples,
     LabelProgress,
+    LearnerProgress,
     Model,
     Reputations,
     Scored,
     Suspects,
 )
+from pehra.messages.questions import Explain
 from pehra.model.basis import Basis
 from pehra.model.grades import Grades
 from pehra.model.learner import LearnerState
 from pehra.model.versions import Part, Snapshot
 from pehra.replay.pipeline import Pipeline
+from pehra.service.dead_letters import Retried
+from pehra.service.keys import GeneratedKey
 from pehra.service.manifest import Manifest
 from pehra.settings import Settings
+from pehra.stages.answering import LabelHistory, LedgerEntry
 from pehra.stages.commands import Pause, Sent
+from pehra.stages.erasures import Erased
 from pehra.stages.fold import Send, Stream
+from pehra.stages.hops import hops
 from pehra.stages.join import Entry, Join
-from pehra.stages.memory import Replayed
+from pehra.stages.memory import Memory, Replayed
+from pehra.stages.recall import Recall, RecallCheckpoint
+from pehra.stages.route import RouteCheckpoint, RoutePayments
 from pehra.stages.score import Saved, Score, ScoreCheckpoint, Thresholds
 from pehra.stages.serving_state import ServingState
 from pehra.stages.train import Train, TrainCheckpoint
 from pehra.storage.folder import CacheFolder
-from pehra.storage.join_state import JoinCheckpoint
+from pehra.storage.join_state import CarriedLabels, JoinCheckpoint
 from tests.support.events import at_ms, label, labels, payment, payments
 
 FROZEN = Path(__file__).parents[1] / "formats"
@@ -52,6 +71,9 @@ TRAIN = Train(Settings(), BASIS)
 PROBE = payment("probe", 72, payer="p3@bank", payee="s3@bank", amount=5000)
 
 _SCORE = Score(Settings(), ServingState(BASIS))
+_ROUTE = RoutePayments(Parser(Settings()), 1, hops(Settings()))
+_RECALL = Recall(Memory(Settings(), "payee"))
+_RULES = RuleSet.of(("a",))
 _FEATURES = ("a", "b"), np.ones((1, 2), "<u2")
 _MESSAGES = {
     "payments": (Payments, Payments(np.ones(1, PAYMENT), ["T1"], {"age": np.ones(1)})),
@@ -77,6 +99,21 @@ _MESSAGES = {
     "score_checkpoint": (ScoreCheckpoint, wire.decode(_SCORE.checkpoint(), ScoreCheckpoint)),
     "join_checkpoint": (JoinCheckpoint, JoinCheckpoint()),
     "train_checkpoint": (TrainCheckpoint, TrainCheckpoint()),
+    "route_checkpoint": (RouteCheckpoint, wire.decode(_ROUTE.checkpoint(), RouteCheckpoint)),
+    "recall_checkpoint": (RecallCheckpoint, wire.decode(_RECALL.checkpoint(), RecallCheckpoint)),
+    "payee_page": (Saved, Page(0, np.ones(1, PAYEE), "payee")),
+    "ids": (Saved, IdPage(0, np.ones(2, "<u8"))),
+    "scored_by_rules": (Entry, Scored(np.ones(1, SCORED), *_FEATURES, rule_set=_RULES)),
+    "waiting_labels": (Entry, CarriedLabels(np.ones(1, PENDING), OutageDetector(), ReportDelays())),
+    "label_history": (LedgerEntry, LabelHistory(np.ones(1, LABEL))),
+    "question": (LedgerEntry, Explain("token", ["T1"])),
+    "learner_progress": (LearnerProgress, LearnerProgress(1)),
+    "rule_grades": (RuleGrades, RuleGrades((_RULES,), {"a": (2.0, 1.0)}, 3)),
+    "outlook": (Outlook, Outlook(0, np.ones(1, OUTLOOK))),
+    "erase": (Erase, Erase(1)),
+    "erased": (Erased, Erased(1, 2, 3)),
+    "retried": (Retried, Retried(b"\x01", 2)),
+    "key": (GeneratedKey, GeneratedKey("made up")),
 }
 SAMPLES = {name: (expected, wire.encode(message)) for name, (expected, message) in _MESSAGES.items()}
 
