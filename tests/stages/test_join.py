@@ -248,6 +248,19 @@ def test_a_run_of_future_dates_deletes_no_payment_and_no_early_label(days):
     assert ledger.changes("coming", "updates_reputation") == [(UNKNOWN, FRAUD)]
 
 
+@pytest.mark.parametrize("hours", [48, 96])
+def test_a_run_of_past_dates_deletes_no_payment(hours):
+    ledger = Ledger()
+    ledger.pay(payment("old"))
+    ledger.pass_time(hours)
+    ledger.pay(*(payment(f"stray{i}", -24 * 90 + i / 1000) for i in range(1600)))
+    assert ledger.join.status()["payment_time_seconds"] < at_ms(0) / 1000
+    ledger.mark()
+    ledger.pass_time(hours + 96)
+    ledger.tell(label("old"))
+    assert ledger.changes("old", "updates_weights") == [(UNKNOWN, GOOD), (GOOD, FRAUD)]
+
+
 def test_payments_from_before_a_real_gap_leave_within_a_week_of_it():
     ledger = Ledger(window="20d")
     ledger.pass_time(48)

@@ -86,7 +86,7 @@ def test_files_stay_few_over_200_days(tmp_path):
     for day in range(1, 201):
         cache.append(made_up(600, day=day))
         cache.age(day * DAY_MS, WINDOW_MS)
-        if cache.expire(day * DAY_MS - WINDOW_MS, cache.stop):
+        if cache.expire(day * DAY_MS - WINDOW_MS, day * DAY_MS, cache.stop):
             save(cache, folder)
     assert 45 * 600 <= cache.stop - cache.start < 50 * 600
     assert len(list(Path("/dev/fd").iterdir())) - open_before <= SEGMENTS_A_WINDOW + 2

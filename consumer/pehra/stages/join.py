@@ -120,7 +120,7 @@ class Join(Stage[Entry]):
         self.cache.age(state.time.now_ms, self._rules.window_ms)
         # Payments that still wait for their turn leave only if the reports have stopped for a whole window.
         keep_from = self.cache.stop - (0 if reports_stopped else state.waiting + state.between_turns)
-        if self.cache.expire(min(settled_ms, read_ms) - self._rules.window_ms, keep_from):
+        if self.cache.expire(min(settled_ms, read_ms) - self._rules.window_ms, state.time.now_ms, keep_from):
             state.fit(self.cache.stop - self.cache.start)
             self._unsaved = _SNAPSHOT_ROWS  # the files can go only after a snapshot
 

@@ -115,20 +115,27 @@ class Cache:
                 self._edits[number] = page.known
 
     def age(self, now_ms: int, window_ms: int) -> None:
-        """Seal the open segment if it has had its share of the window."""
-        for segment in self._segments:  # the stream's clock may have been set back
-            segment.extent.sealed_ms = min(segment.extent.sealed_ms, max(now_ms, 1))
+        """Seal the open segment if it has had its share of the window, or the clock has gone back as far."""
         extent = self._segments[-1].extent
-        extent.opened_ms = min(extent.opened_ms or now_ms, now_ms)
-        if now_ms - extent.opened_ms >= window_ms / SEGMENTS_A_WINDOW:
+        extent.opened_ms = extent.opened_ms or now_ms
+        if abs(now_ms - extent.opened_ms) >= window_ms / SEGMENTS_A_WINDOW:
             self._seal()
+        extent = self._segments[-1].extent
+        extent.opened_ms = min(extent.opened_ms, now_ms)
 
-    def expire(self, before_ms: int, keep_from: int) -> bool:
-        """Drop the segments that ended before this time, but no payment from serial `keep_from` on."""
-        start = self.start
-        while 0 < (oldest := self._segments[0].extent).sealed_ms < before_ms and oldest.stop <= keep_from:
-            del self._segments[0]
-        return self.start > start
+    def expire(self, before_ms: int, now_ms: int, keep_from: int) -> bool:
+        """Drop the segments that ended before this time, but no payment from serial `keep_from` on.
+
+        If one ended after `now_ms`, either its date or the clock is wrong. It goes when the next one does.
+        """
+        expired = 0
+        for count, extent in enumerate((segment.extent for segment in self._segments[:-1]), 1):
+            if before_ms <= extent.sealed_ms <= now_ms or extent.stop > keep_from:
+                break
+            if extent.sealed_ms < before_ms:
+                expired = count
+        del self._segments[:expired]
+        return expired > 0
 
     def state(self) -> CacheState:
         tail = CarriedOver(self._tail.payments, self._basis.names, self._tail.codes, self._tail.known)
@@ -154,6 +161,7 @@ class Cache:
             return
         keys, serials = self._open_ids.items()
         last_ms = int(self.read(extent.stop - PAGE_ROWS, extent.stop).payments["clock_ms"].max())
+        last_ms = max(last_ms, extent.opened_ms)  # the clock may have been set back since
         self._segments[-1].seal(keys[serials < extent.stop], serials[serials < extent.stop], last_ms)
         self._segments.append(Segment(self._folder, Extent(extent.stop, self._layout, last_ms)))
         self._index_open_segment()
