@@ -37,6 +37,14 @@ def test_beside_a_labels_file_the_fraud_column_only_grades():
     assert find_ground_truth(feed).fraud.tolist() == [1, 1, 0]
 
 
+def test_a_repeated_row_is_no_further_report():
+    in_a_file = choose_feed(payments(), labels((1, True, 3), (1, True, 3), (2, True, 4), (1, True, 9)))
+    in_a_column = choose_feed(payments(3, id=["a", "a", "b"], fraud=[1, 1, 1]), None, 2 * DAY_MS)
+    for feed in (in_a_file, in_a_column):
+        assert feed.reports_by(START_MS + 10 * DAY_MS) == 2
+        assert feed.delays_ms.tolist() == [2 * DAY_MS] * 2
+
+
 def test_payments_too_young_to_be_reported_are_not_graded():
     feed = choose_feed(payments(), labels((1, True, 3), (6, True, 8), (8, True, 8), (5, False, 8)))
     assert find_ground_truth(feed).fraud.tolist() == [0, 1, 0, 0, 0, 0, 1, -1, -1, -1]

@@ -71,7 +71,9 @@ class Feed:
 
     @cached_property
     def _reports(self) -> Array:
-        return np.flatnonzero((self.rows["verdict"] == FRAUD) & (self.positions != ABSENT))
+        """Where the first report on each payment is. A repeated row is no further report."""
+        reports = np.flatnonzero((self.rows["verdict"] == FRAUD) & (self.positions != ABSENT))
+        return reports[np.sort(np.unique(self.rows["id"][reports, 0], return_index=True)[1])]
 
     @cached_property
     def _times_ms(self) -> Array:
