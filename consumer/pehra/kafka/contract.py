@@ -1,13 +1,13 @@
 """What the runner needs of the service that it drives, and of whoever watches it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from confluent_kafka import Message
 
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.reader import Reader
-from pehra.kafka.task import Job
+from pehra.kafka.task import Job, Key
 from pehra.stages.fold import Outcome, Stage
 from pehra.storage.state_dir import StateDir
 
@@ -60,5 +60,7 @@ class Runnable(Protocol):
     def listen(self, batch: Sequence[Message]) -> None: ...
 
     def chores(self) -> None: ...
+
+    def tidy(self, owned: Collection[Key]) -> None: ...
 
     def show(self, stage: Stage[Any]) -> None: ...

@@ -118,6 +118,8 @@ class Runner:
             self._chores_ms = now_ms
             self._assignment.resume()
             self._service.chores()
+            if self._assignment.ready:
+                self._service.tidy(self._assignment.tasks.keys())
             self._report()
             self._check_topics()
         self._commit(everything=chores)

@@ -1,7 +1,7 @@
 """What the scoring and the learning service have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, ClassVar
 
 from confluent_kafka import Message
@@ -9,7 +9,7 @@ from confluent_kafka import Message
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.contract import Pace
 from pehra.kafka.reader import Reader
-from pehra.kafka.task import Job
+from pehra.kafka.task import Job, Key
 from pehra.messages import wire
 from pehra.model.basis import Basis
 from pehra.monitor.monitor import Monitor
@@ -58,6 +58,9 @@ class Service(ABC):
     @abstractmethod
     def chores(self) -> None:
         """Runs about once a second, before a commit."""
+
+    def tidy(self, owned: Collection[Key]) -> None:  # noqa: B027
+        """Runs with the chores, but only while all that this process owns is restored."""
 
     def show(self, stage: Stage[Any]) -> None:  # noqa: B027
         """A chance to show the monitor more of a stage than its status."""

@@ -1,6 +1,6 @@
 """The learning service: which stages it runs, and what it listens to besides."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -12,7 +12,7 @@ from pehra.errors import DamagedCache, FormatError, PehraError
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.contract import Pace
 from pehra.kafka.reader import Reader
-from pehra.kafka.task import Job
+from pehra.kafka.task import Job, Key
 from pehra.kafka.topics import label_topics
 from pehra.messages import wire
 from pehra.messages.incoming import Parser
@@ -104,6 +104,10 @@ class Learning(Service):
                 "Nothing is lost: make room, or move state_dir, and start again."
             )
 
+    def tidy(self, owned: Collection[Key]) -> None:
+        ledger = self.cluster.name(Stream.LEDGER)
+        self.state_dir.drop_idle_caches([partition for topic, partition in owned if topic == ledger])
+
     def show(self, stage: Stage[Any]) -> None:
         if isinstance(stage, Train):
             self.monitor.graded(stage.grades, stage.rule_grades)
@@ -137,7 +141,7 @@ class Learning(Service):
         )
 
     def _join(self, partition: int, offset: int) -> Join:
-        folder = CacheFolder(self.state_dir.path / f"ledger-{partition}", self._manifest.deployment)
+        folder = CacheFolder(self.state_dir.cache_path(partition), self._manifest.deployment)
         migrate(folder, self.basis, self.settings.labels.window_ms)
         start = self._manifest.ledger_starts[partition] if self._manifest.ledger_starts else 0
         join = self._joins[partition] = AnsweringJoin(self.settings, self.basis, folder, start)

@@ -4,12 +4,17 @@ import fcntl
 import itertools
 import os
 import secrets
+import shutil
+import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from pehra.errors import PehraError
 
 MIN_FREE_BYTES = 256 * 2**20
+_IDLE_CACHE_S = 24 * 3600
+"""A partition often comes back, as after a rolling restart, and its cache then only has to catch up."""
 
 
 class StateDir:
@@ -32,6 +37,16 @@ class StateDir:
         """Asked of the open file, whose folder may be deleted at any time."""
         disk = os.fstatvfs(self._file.fileno())
         return disk.f_bavail * disk.f_frsize
+
+    def cache_path(self, partition: int) -> Path:
+        return self.path / f"ledger-{partition}"
+
+    def drop_idle_caches(self, owned: Iterable[int]) -> None:
+        """Delete the caches of the partitions that went to another process over a day ago."""
+        with suppress(OSError):  # the next call tries again
+            for path in set(self.path.glob("ledger-*")) - set(map(self.cache_path, owned)):
+                if time.time() - path.stat().st_mtime > _IDLE_CACHE_S:
+                    shutil.rmtree(path)
 
     def _claim(self) -> None:
         try:
