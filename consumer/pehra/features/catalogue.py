@@ -103,7 +103,12 @@ def amount(seen: Seen) -> Array:
     return seen.rupees
 
 
-@feature(linear(0, 24), lambda hour: f"paid at {int(hour) % 24:02}:{int(hour % 1 * 60):02}")
+def _time_of_day(hour: float) -> str:
+    minutes = round(hour * 3600) // 60
+    return f"paid at {minutes // 60 % 24:02}:{minutes % 60:02}"
+
+
+@feature(linear(0, 24), _time_of_day)
 def hour(seen: Seen) -> Array:
     return seen.hour
 
