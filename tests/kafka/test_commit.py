@@ -50,11 +50,12 @@ def test_sigterm_in_a_backlog_commits_the_batch_in_hand(trial):
 
 
 def test_a_scorer_expelled_in_the_middle_of_a_rebalance_does_not_go_on_from_stale_state(trial):
-    """librdkafka reports no loss then: it rejoins as a new member, with the partitions that it had."""
+    """It gets the same partitions back, but a rival has committed to them meanwhile."""
     sleeper = trial.start_faulty("score").ready()
     (trial.folder / "stall").touch()
     sleeper.wait_for(lambda: not (trial.folder / "stall").exists(), "the stall")
-    rival = trial.start("score").ready()
+    rival = trial.start_faulty("score")
+    rival.wait_for(lambda: len(trial.cluster.members("score")) == 2, "the rebalance to begin")
     sleeper.popen.send_signal(signal.SIGSTOP)
     trial.play(DAY_MS)
     trial.settle(Stream.TRANSACTIONS, Stream.PAYMENTS)

@@ -29,6 +29,7 @@ _TRANSACTION_TIMEOUT_MS = 10_000
 _HEARTBEAT_MS = 100
 """A member hears of a rebalance at its next heartbeat, and all the others wait for it."""
 
+_LONGEST_TURN_MS = 60_000
 _NEW_TOPIC_S = 20.0
 _QUICK_FAILOVER = {"retry.backoff.max.ms": 200, "topic.metadata.refresh.fast.interval.ms": 50}
 
@@ -197,6 +198,8 @@ class Cluster:
             "group.instance.id": instance_id,
             "session.timeout.ms": self.settings.kafka.session_timeout_ms,
             "heartbeat.interval.ms": _HEARTBEAT_MS,
+            # A rebalance waits this long for a member that hangs, and all the others wait with it.
+            "max.poll.interval.ms": max(_LONGEST_TURN_MS, self.settings.kafka.session_timeout_ms),
         }
 
     def producer_config(self, transactional_id: str | None = None) -> dict[str, Any]:
