@@ -62,6 +62,15 @@ def test_weights_do_not_depend_on_batching(examples, shares):
     assert wire.encode(parts.state()) == wire.encode(whole.state())
 
 
+def test_reports_and_second_turns_on_payments_with_a_doubted_clock_fade_nothing(examples):
+    """Every payment that format 1 cached has such a clock."""
+    rows = examples.rows.copy()
+    rows["payment"]["clock_in_doubt"] |= rows["payment"]["clock_ms"] < np.median(rows["payment"]["clock_ms"])
+    doubted, sure = trained([Examples(rows, examples.features, examples.codes)]), trained([examples])
+    assert np.array_equal(doubted.learner.weights, sure.learner.weights)
+    assert np.array_equal(doubted.grades.rolling, sure.grades.rolling)
+
+
 def test_a_run_of_future_dates_drops_no_reputation(examples):
     *_, last = cut(examples, [len(examples.rows) - 1000])
     rows = last.rows.copy()

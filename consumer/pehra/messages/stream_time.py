@@ -4,6 +4,7 @@ import numpy as np
 from msgspec import Struct
 
 from pehra.compiled import Array, Record, kernel
+from pehra.messages.events import UNKNOWN
 from pehra.units import DAY_MS
 
 
@@ -15,9 +16,17 @@ class StreamTime(Struct):
 
     def follow(self, rows: Array) -> Array:
         """Take in stamped rows. Returns `now_ms` as it stood after each."""
-        readings_ms, self.now_ms, self.settled_ms = _follow(
-            rows["clock_ms"].copy(), rows["clock_in_doubt"].copy(), self.now_ms, self.settled_ms
-        )
+        return self._take(rows["clock_ms"].copy(), rows["clock_in_doubt"].copy())
+
+    def follow_turns(self, examples: Array) -> Array:
+        """The same for EXAMPLE rows. Only first turns come in order, so only they tell the time."""
+        by_label = examples["updates_reputation"] & (examples["label_ms"] != 0)
+        first = examples["updates_weights"] & (examples["was"] == UNKNOWN) & ~by_label
+        payments = examples["payment"]
+        return self._take(payments["clock_ms"] * first, payments["clock_in_doubt"] & first)
+
+    def _take(self, clocks_ms: Array, in_doubt: Array) -> Array:
+        readings_ms, self.now_ms, self.settled_ms = _follow(clocks_ms, in_doubt, self.now_ms, self.settled_ms)
         return readings_ms
 
 

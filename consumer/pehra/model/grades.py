@@ -44,8 +44,8 @@ class Grades(Struct, tag="grades"):
 
     def add(self, examples: Array, settings: Settings) -> None:
         hours = local_hours(examples["payment"]["time_ms"], settings.timezone)
-        from_ms = self.time.now_ms or examples["payment"]["clock_ms"][:1]
-        elapsed = np.diff(np.append(from_ms, self.time.follow(examples["payment"])) // HOUR_MS)
+        clock = np.append(self.time.now_ms, self.time.follow_turns(examples)) // HOUR_MS
+        elapsed = np.diff(clock) * (clock[:-1] > 0)
         _add(self.rolling, self.rolling.view(np.float64), self.total, examples, hours, elapsed)
 
 

@@ -120,7 +120,7 @@ class Learner:
     def learn(self, examples: Array, codes: Array) -> None:
         """Apply the examples in order. `codes` has a row for each one that was sampled."""
         start = first_code = 0
-        day, times_ms = self.tally.time.now_ms // DAY_MS, self.tally.time.follow(examples["payment"])
+        day, times_ms = self.tally.time.now_ms // DAY_MS, self.tally.time.follow_turns(examples)
         dawns, drifts = np.diff(times_ms // DAY_MS, prepend=day).nonzero()[0].tolist(), self._drifts(examples)
         for stop in sorted({*dawns, *drifts, len(examples)}):
             sampled = start + examples["sampled"][start:stop].nonzero()[0]
