@@ -56,6 +56,13 @@ class Crowd(Struct):
         _observe(self.totals, self.recent, self.usual, payments, minutes_known, views)
         return views
 
+    def part(self, parts: float) -> "Crowd":
+        """What a partition would know that had one of so many equal parts of this traffic."""
+        totals = self.totals.copy()
+        for count in ("recent", "usual"):
+            totals[count] /= parts
+        return Crowd(totals, self.recent / parts, self.usual / parts)
+
 
 @kernel
 def _observe(

@@ -10,6 +10,7 @@ from xxhash import xxh3_64, xxh3_128_digest
 
 from pehra.compiled import Array
 from pehra.errors import FormatError, PehraError
+from pehra.features.crowd import Crowd
 from pehra.features.tracker import Page
 from pehra.messages import wire
 from pehra.messages.currencies import DEFAULT_CURRENCY
@@ -36,6 +37,7 @@ class WarmStartState(Struct, frozen=True):
     """Of every table but the payers' profiles."""
     cached: list[bytes] = []
     """Blocks of payments, each compressed, since they cover a whole label window."""
+    crowd: Crowd = field(default_factory=Crowd)
 
     def carried_over(self) -> Iterator[CarriedOver]:
         yield from self.waiting

@@ -72,9 +72,7 @@ class Pipeline:
 
     def save(self, path: Path) -> None:
         """Write all that has been learnt to a model file, for a warm start."""
-        state = capture(
-            self.memories, self.scorer.policy.budget.history, self.joiner, self.timekeeper.settled_ms
-        )
+        state = capture(self.memories, self.scorer, self.joiner, self.timekeeper.settled_ms)
         write_model(path, ModelFile.of(self.settings, self.trainer.snapshot(), state))
 
     def _step(self, stage: Stage[Any], messages: list[Any], now_ms: int) -> dict[Stream, list[Any]]:

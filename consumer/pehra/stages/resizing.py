@@ -22,7 +22,8 @@ from pehra.storage.join_state import CarriedLabels
 def thresholds(scorers: Sequence[Score], partitions: int) -> Iterator[Send]:
     """Payers are dealt by hash, so the partition that is furthest on is a fair sample of them all."""
     history = max((scorer.policy.budget.history for scorer in scorers), key=lambda each: each["hour"][0])
-    part = Thresholds(part_of(history, partitions / len(scorers)))
+    parts = partitions / len(scorers)
+    part = Thresholds(part_of(history, parts), scorers[0].crowd.part(parts))
     return (Send(Stream.PROFILES, part, partition, "thresholds") for partition in range(partitions))
 
 

@@ -36,6 +36,8 @@ _MAX_MARGIN = 30.0  # beyond it, a score would round to exactly 1
 
 class Thresholds(Struct, frozen=True, tag="thresholds"):
     budget: Array
+    crowd: Crowd | None = None
+    """For a partition that has no checkpoint yet, after a warm start or a resize."""
 
 
 Saved = Remembered | Thresholds
@@ -76,7 +78,7 @@ class Score(Stage[HopMessage]):
     ) -> None:
         self.memory = Memory(settings, "payer", partition, offset)
         self.policy = Policy(settings, serving_state, partition, partitions)
-        self.time, self._crowd = StreamTime(), Crowd()
+        self.time, self.crowd = StreamTime(), Crowd()
         self._settings, self._serving_state, self._basis = settings, serving_state, serving_state.basis
         self._partition, self._partitions = partition, partitions
 
@@ -147,7 +149,7 @@ class Score(Stage[HopMessage]):
             hour=local_hours(rows["time_ms"], self._settings.timezone),
             payer=payments.recalled["payer"],
             minutes_known=known,
-            crowd=self._crowd.observe(rows, known),
+            crowd=self.crowd.observe(rows, known),
             payee=payments.recall("payee", PAYEE_VIEW),
             standings=self._serving_state.reputation.standings(rows),
             signals=payments.signals,
@@ -182,13 +184,14 @@ class Score(Stage[HopMessage]):
     def checkpoint(self) -> bytes:
         return wire.encode(
             ScoreCheckpoint(
-                self.policy.blocker.allowance, None, self.time, self.memory.checkpoint(), self._crowd
+                self.policy.blocker.allowance, None, self.time, self.memory.checkpoint(), self.crowd
             )
         )
 
     def load(self, saved: Saved) -> None:
         if isinstance(saved, Thresholds):
             self.policy.budget.load(saved.budget)
+            self.crowd = saved.crowd or self.crowd
         else:
             self.memory.load(saved)
 
@@ -202,4 +205,4 @@ class Score(Stage[HopMessage]):
     def resume(self, checkpoint: bytes) -> None:
         saved: ScoreCheckpoint = wire.decode(checkpoint, ScoreCheckpoint)
         self.time, self.policy.blocker.allowance = saved.time, saved.allowance
-        self._crowd = saved.crowd
+        self.crowd = saved.crowd

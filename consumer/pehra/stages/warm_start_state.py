@@ -6,7 +6,6 @@ import zstandard
 from msgspec import structs
 
 from pehra.arrays import shards
-from pehra.compiled import Array
 from pehra.decisions.outlook import part_of
 from pehra.features.tracker import Page
 from pehra.messages import wire
@@ -18,22 +17,22 @@ from pehra.stages.fold import BLOCK_ROWS, Send, Stream
 from pehra.stages.hops import SAVED_IN, hops
 from pehra.stages.join import Join
 from pehra.stages.memory import Memory, Replayed, dealt
-from pehra.stages.score import Thresholds
+from pehra.stages.score import Score, Thresholds
 
 
-def capture(memories: Sequence[Memory], budget: Array, joiner: Join, until_ms: int) -> WarmStartState:
+def capture(memories: Sequence[Memory], scorer: Score, joiner: Join, until_ms: int) -> WarmStartState:
     pages = [send.message for send in dealt(memories, 1) if isinstance(send.message, Page)]
     profiles = [page.rows for page in pages if page.table == "payer"]
     others = [page for page in pages if page.table != "payer"]
     cached = [zstandard.compress(wire.encode(_unversioned(block)), 1) for block in joiner.carried_over()]
-    return WarmStartState(profiles, budget, [], until_ms, others, cached)
+    return WarmStartState(profiles, scorer.policy.budget.history, [], until_ms, others, cached, scorer.crowd)
 
 
 def deal(state: WarmStartState, settings: Settings, now_ms: int) -> Iterator[Send]:
     """The messages that each partition's stages would have left, had they seen this history."""
     partitions = settings.kafka.partitions
     replayed = Replayed(state.digest, state.until_ms, now_ms)
-    thresholds = Thresholds(part_of(state.budget, partitions))
+    thresholds = Thresholds(part_of(state.budget, partitions), state.crowd.part(partitions))
     for partition in range(partitions):
         yield from (Send(SAVED_IN[by], replayed, partition, "replayed") for by in hops(settings))
         yield Send(Stream.PROFILES, thresholds, partition, "thresholds")
