@@ -21,9 +21,12 @@ def blocks(language):
 def type_in(deployment, line):
     """Do what a shell would, but on the test's own topics and ports. Returns what is printed."""
     line = line.replace("sim.", f"{deployment.prefix}sim.")
+    if not line.endswith("&"):
+        for process in deployment.processes:
+            process.ready()
     match shlex.split(line):
         case ["pehra", *arguments, "&"]:
-            deployment.start(*arguments).ready()
+            deployment.start(*arguments)
         case ["pehra", "compare", *arguments]:
             return wait_until(lambda: deployment.run("compare", *arguments).stdout, "the learners", 120)
         case ["pehra", *arguments]:
@@ -32,6 +35,7 @@ def type_in(deployment, line):
             return done.stdout
         case ["kill", *_]:
             assert {process.stop() for process in deployment.processes} == {0}
+            deployment.processes.clear()
         case ["curl", url, "-d", body]:
             return request(url.replace("localhost:8080", deployment.processes[-1].api), json.loads(body)).body
         case _:
@@ -39,7 +43,9 @@ def type_in(deployment, line):
 
 
 @pytest.mark.timeout(600)
-def test_an_export_is_backtested_and_its_rule_is_shadowed_and_goes_live(broker, prefix, tmp_path, monkeypatch):
+def test_an_export_is_backtested_and_its_rule_is_shadowed_and_goes_live(
+    broker, prefix, tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     Path("new.toml").write_text(blocks("toml"))
     with Deployment(broker.bootstrap, prefix, tmp_path, api__port=0, api__deadline="10s") as deployment:
@@ -49,7 +55,6 @@ def test_an_export_is_backtested_and_its_rule_is_shadowed_and_goes_live(broker, 
     def after(words):
         return next(text for line, text in printed.items() if words in line)
 
-    print(printed)
     assert "night_stranger" in after("--save-model")
     assert "Frauds caught" in after("compare")
     assert "payer profiles and the review threshold" in after("import")

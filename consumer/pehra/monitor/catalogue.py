@@ -108,7 +108,7 @@ TRAINER_GAUGES = {
     "fraud_rupees": ("outcome", "Reported fraud so far: caught by an alert, or missed."),
     "regret": (
         "span",
-        "ServingState log loss less that of the best fixed weights: recent, and total for this trainer.",
+        "Served log loss less that of the best fixed weights: recent, and total for this trainer.",
     ),
 }
 
