@@ -40,6 +40,7 @@ def type_in(deployment, line):
             return request(url.replace("localhost:8080", deployment.processes[-1].api), json.loads(body)).body
         case _:
             pytest.fail(f"This test cannot run {line}")
+    return None
 
 
 @pytest.mark.timeout(600)
