@@ -89,3 +89,8 @@ def test_a_flood_that_names_payments_of_many_days_is_held_because_it_lasts():
         ledger.tell(*(label(f"other{next(accused)}") for _ in range(30)))
     ledger.pass_time(440, reports=lambda hour: False)
     assert frauds(ledger) == before
+
+
+def test_news_of_an_outcome_is_not_held(ledger):
+    ledger.tell(*map(label, IDS), {"id": "other1", "outcome": "failed"})
+    assert (ledger.counts["labels", "suspect"], ledger.counts["labels", "failed"]) == (300, 1)

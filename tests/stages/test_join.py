@@ -316,6 +316,13 @@ def test_a_chargeback_outranks_every_other_named_source(ledger, first, second, s
     assert ledger.changes("a", "updates_reputation")[-1][1] == stands
 
 
+def test_an_earlier_chargeback_that_agrees_lends_its_rank(ledger):
+    ledger.pay(payment("a"))
+    for source, fraud, hours in (("", True, 5), ("chargeback", True, 2), ("analyst", False, 6)):
+        ledger.tell(label("a", fraud, hours), source=source)
+    assert ledger.counts["labels", "outranked"] == 1
+
+
 def test_sources_rank_in_the_order_of_the_setting():
     ledger = Ledger(sources=["Analyst", "chargeback"])
     ledger.pay(payment("a"))

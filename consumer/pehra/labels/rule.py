@@ -44,11 +44,12 @@ def apply_label(known: Record, label: Record, was: int) -> int:
         known.let_through = True
         return MARKED_THROUGH
     agrees, by_rank = label.verdict == known.label, label.rank and known.rank and label.rank != known.rank
+    known.rank = max(known.rank, label.rank) if agrees else known.rank
     if label.rank < known.rank if by_rank else label.time_ms < known.label_ms:
         return REPEATED if agrees else OUTRANKED if by_rank else OUTDATED
     first = known.label == UNKNOWN
     known.label, known.label_ms = label.verdict, label.time_ms
-    known.rank = max(known.rank, label.rank) if agrees else label.rank
+    known.rank = known.rank if agrees else label.rank
     if first:
         return CORRECTED if was == GOOD and label.verdict == FRAUD else JOINED
     return REPEATED if agrees else REVERSED

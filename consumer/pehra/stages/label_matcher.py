@@ -58,7 +58,11 @@ class LabelMatcher:
         if not (labels := [part for part in parts if part is not None and len(part)]):
             return
         rows, found = self._ready(joined(labels), due_ms)
-        if len(rows) and (not self._rules.guard or self._passes_guard(rows, found, idle)):
+        # News of an outcome comes from the payments themselves, so a broken feed of reports must not hold it.
+        judged = (rows["verdict"] <= FRAUD) & self._rules.guard
+        if judged.any() and not self._passes_guard(rows.compress(judged), found[judged], idle):
+            rows, found = rows.compress(~judged), found[~judged]
+        if len(rows):
             self._apply(rows, found)
 
     def _ready(self, labels: Array, due_ms: int) -> tuple[Array, Array]:
