@@ -10,7 +10,7 @@ demo: .venv/installed ## Watch the model follow a fraud ring; needs no Docker or
 	$(BIN)/pehra demo $(ARGS)
 
 test: .venv/installed-dev ## Run the tests; ARGS="-m 'not broker'" leaves out those on Kafka
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/installed-dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check

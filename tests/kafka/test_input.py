@@ -136,7 +136,9 @@ def test_a_topic_that_is_made_anew_is_read_from_its_start(trial):
         sent += ids
         scorer = trial.start("score").ready()
         scorer.wait_for(lambda due=sent: len(trial.scores()) >= len(due), "the new topic's scores")
-        assert scorer.metric("lost_input") == scorer.log().count("made anew") == bool(round_)
+        assert (
+            scorer.metric("lost_input") == scorer.log().count("made anew") == 4 * bool(round_)
+        )  # partitions
         assert scorer.stop() == 0
     assert trial.start("score").ready().metric("lost_input") == 0
     assert scored(trial) == sent

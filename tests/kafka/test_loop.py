@@ -82,10 +82,10 @@ def test_payments_that_wait_for_labels_outlive_restarts_and_the_cache(trial):
     learner.stop(signal.SIGKILL)
     [cache] = trial.settings["state_dir"].glob("*.learn-0")
     stale = shutil.copytree(cache / "ledger-1", trial.folder / "stale")
-    for table in (cache / "ledger-0").glob("*.sst"):
-        table.write_bytes(bytes(table.stat().st_size))
+    snapshot = cache / "ledger-0" / "snapshot"
+    snapshot.write_bytes(bytes(snapshot.stat().st_size))
     learner = trial.start("learn").ready()
-    assert "is damaged" in learner.log() and redone(learner)
+    assert "damaged snapshot" in learner.log() and redone(learner)
 
     play_days(1)
     shutil.rmtree(cache, ignore_errors=True)

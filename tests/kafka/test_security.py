@@ -132,7 +132,8 @@ def test_the_printed_rights_suffice_and_no_address_or_secret_is_stored_or_shown(
         assert done.returncode == 0, done.stderr
         shown.append(done.stdout + done.stderr)
     found = {f"output {number}": text.encode() for number, text in enumerate(shown)}
-    # The newest writes are in RocksDB's log, which is not compressed.
+    for process in processes:
+        process.stop()  # the learner then writes a snapshot, whose newest payments are not compressed
     cache = [path for path in trial.settings["state_dir"].rglob("*") if path.is_file()]
     found |= {str(path): path.read_bytes() for path in cache}
     for stream in trial.cluster.topics.keys() - {Stream.SECRET}:
@@ -140,7 +141,7 @@ def test_the_printed_rights_suffice_and_no_address_or_secret_is_stored_or_shown(
         found[str(stream)] = b"".join((r.key() or b"") + (r.value() or b"") for r in records)
     leaks = {place for place, data in found.items() if b"planted" in data.lower()}
     assert leaks == {"transactions", "labels", "dead_letters"}  # the user's own bytes
-    assert any(path.suffix == ".log" and path.stat().st_size for path in cache)
+    assert any(path.name == "snapshot" for path in cache)
     assert all(process.url.startswith("http://127.0.0.1:") for process in processes)
 
 

@@ -54,7 +54,10 @@ def test_nothing_is_lost_or_doubled(trial, released):
     learner = trial.start("learn").ready()
     learner.wait_for(lambda: learner.metric("cached_payments") == scored_before, "the cache")
     assert "rebuilding" not in learner.log() and not list(trial.folder.rglob("*.sst"))
-    assert learner.metric("waiting_payments") == pytest.approx(waiting, abs=20)  # its clock lags less
+    # The release's clock lagged more, so a few have their turns now. None may just vanish.
+    learner.wait_for(
+        lambda: learner.metric("waiting_payments") + learner.metric("examples") == waiting, "all"
+    )
     assert trial.learner().tally.steps >= before.learner.tally.steps
     assert trial.run("model", "import", trial.folder / "before").returncode == 0
     after, pipeline = exported(trial, "after"), Pipeline(Settings())

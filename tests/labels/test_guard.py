@@ -94,3 +94,9 @@ def test_a_flood_that_names_payments_of_many_days_is_held_because_it_lasts():
 def test_news_of_an_outcome_is_not_held(ledger):
     ledger.tell(*map(label, IDS), {"id": "other1", "outcome": "failed"})
     assert (ledger.counts["labels", "suspect"], ledger.counts["labels", "failed"]) == (300, 1)
+
+
+def test_a_long_spell_with_no_labels_does_not_excuse_a_flood(ledger):
+    ledger.pass_time(200, reports=lambda hour: False)
+    ledger.tell(*map(label, IDS))
+    assert frauds(ledger) == 0

@@ -23,7 +23,9 @@ def send_hour(deployment, scorer, tick):
     deployment.send("labels", label_messages(tick.labels))
 
 
-def test_the_first_live_day_is_as_good_as_an_unbroken_replay(deployment, history):
+@pytest.mark.parametrize("partitions", [1, 4])
+def test_the_first_live_day_is_as_good_as_an_unbroken_replay(deployment, history, partitions):
+    deployment.settings["kafka__partitions"] = partitions
     for _ in range(2):  # the same history again changes nothing
         done = deployment.run("model", "import", history.file)
         assert "payer profiles and the review threshold" in done.stdout, done.stderr
@@ -32,8 +34,10 @@ def test_the_first_live_day_is_as_good_as_an_unbroken_replay(deployment, history
     scorer = deployment.start("score").ready()
     send_hour(deployment, scorer, first)
     scores = {score["id"]: score["score"] for score in deployment.scores()}
-    assert scores == pytest.approx({id_: history.unbroken[id_] for id_ in first.payments["id"]}, rel=1e-3)
-    assert 0 < scorer.metric("review_threshold") < 4  # the sum over four partitions; 1 is "flag nothing"
+    # Rarity and surge are counted by each partition, so only with one are the scores those of a replay.
+    errors = [abs(scores[id_] / history.unbroken[id_] - 1) for id_ in first.payments["id"]]
+    assert max(errors) < (1e-3 if partitions == 1 else 0.25)
+    assert 0 < scorer.metric("review_threshold") < partitions  # their sum; 1 is "flag nothing"
 
     learner = deployment.start("learn").ready()
     hourly = [len(tick.payments) for tick in history.last_day + history.next_day]
@@ -42,6 +46,7 @@ def test_the_first_live_day_is_as_good_as_an_unbroken_replay(deployment, history
         due = sum(hourly[:hour]) - CLOCK_LAG_PAYMENTS
         learner.wait_for(lambda due=due: learner.metric("examples") >= due, "the hour to be learnt")
     assert learner.metric("labels_total", outcome="joined") > 0
+    assert learner.metric("labels_total", outcome="corrected") > 0, "a report on the history is learnt"
 
     day = pl.concat(tick.payments for tick in history.next_day)
     live = {score["id"]: score["score"] for score in deployment.scores()}
@@ -73,7 +78,7 @@ def test_the_part_of_the_history_that_kafka_still_holds_is_not_scored_again(depl
 
 def test_an_import_follows_queued_commands_and_never_mixes_two_histories(deployment, history, tmp_path):
     saved = read_model(history.file)
-    write_model(tmp_path / "other", replace(saved, past=replace(saved.warm_start, waiting=[])))
+    write_model(tmp_path / "other", replace(saved, warm_start=replace(saved.warm_start, cached=[])))
     for command in (["import", history.file], ["rollback", 1], ["pause"], ["import", history.file]):
         assert deployment.run("model", *command).returncode == 0
     listed = json.loads(deployment.run("model", "list", "--json").stdout)

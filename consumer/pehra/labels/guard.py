@@ -55,7 +55,7 @@ class Guard(Struct):
         in_doubt = self.excess > _FEW_REPORTS and (dense or not idle)
         self.doubt_payments = self.doubt_payments + payments if in_doubt and self.parked else 0
         sustained = allowed * self.doubt_payments > 2 * most
-        proved = in_doubt and len(reported) >= _MANY_REPORTS and (dense or sustained)
+        proved = len(reported) >= _MANY_REPORTS and (dense or sustained)
         self.broken = proved or (self.broken and self.excess > 0)
         self.parked = len(reported) if in_doubt and not self.broken else 0
         if self.broken or in_doubt:

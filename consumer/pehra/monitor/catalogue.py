@@ -61,6 +61,7 @@ LABEL_VALUES: dict[str, Sequence[str]] = {
         "overflowed",
     ),
     "skipped": tuple(Skip),
+    "faulty_fields": ("device", "kind", "channel", "mcc", "outcome"),
     "examples": ("learnt", "unsampled", "skipped"),
     "dead_letters": tuple(Cause),
     "transactions": ("committed", "aborted", "restarted"),

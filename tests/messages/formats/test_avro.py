@@ -139,13 +139,13 @@ def test_a_renamed_field_is_found_by_its_alias_and_a_type_in_another_schema():
         "name": "R",
         "fields": [{"name": "sender", "aliases": ["payer"], "type": "bank.Party"}],
     }
-    assert decoder(schema, "payer.vpa", party=party).decode([PREFIX + b"\2a"]).at(("payer", "vpa")) == ("a",)
+    assert decoder(schema, "payer.vpa", party=party).decode([PREFIX + b"\2a"]).at(("payer", "vpa")) == ["a"]
 
 
 def test_blocks_that_state_their_size_are_read():
     schema = record("R", tags={"type": "map", "values": "int"})
     message = PREFIX + b"\1\6\2a\2" + b"\2\2b\4" + b"\0"
-    assert decoder(schema, "tags.b").decode([message]).at(("tags", "b")) == (2,)
+    assert decoder(schema, "tags.b").decode([message]).at(("tags", "b")) == [2]
 
 
 @pytest.mark.parametrize(

@@ -139,11 +139,6 @@ def _of_labels(run: Run, source: Source) -> Iterator[str]:
         yield "Most fraud is labelled as it happens. Real reports come later, so this flatters Pehra."
     elif delay_ms > rules.window_ms:
         yield f"Most reports come after labels.window ({duration(rules.window_ms)}), and are lost. Raise it."
-    elif delay_ms > rules.wait_ms:
-        yield (
-            f"Reports take {duration(delay_ms)}, but silence counts as good after {duration(rules.wait_ms)}, "
-            "so scores run low at first. Try a labels.wait just above the delay."
-        )
 
 
 def _of_no_results(run: Run) -> Iterator[str]:
