@@ -98,9 +98,11 @@ def test_payments_that_wait_for_labels_outlive_restarts_and_the_cache(trial):
     learner = trial.start("learn", labels__window="36h").ready()
     assert "Restoring join 1" in learner.log()
 
+    play_days(1)
+    play_days(1)
     trial.close_books()
     assert audit(trial) == {}
-    # Two of the six days stay, and the closing payments, whose leap in time deletes nothing.
+    # Two of the eight days stay, and the closing payments, whose leap in time deletes nothing.
     learner.wait_for(lambda: 0 < learner.metric("cached_payments") < len(trial.payments) / 2, "expiry")
 
 

@@ -63,7 +63,7 @@ def test_nothing_is_lost_or_doubled(trial, released):
     after, pipeline = exported(trial, "after"), Pipeline(Settings())
     pipeline.trainer.load(before.learner)
     assert np.array_equal(after.learner.weights, pipeline.trainer.learner.state().weights)
-    assert np.abs(after.learner.weights[0]).sum() == pytest.approx(np.abs(before.learner.weights).sum())
+    assert np.isin(before.learner.weights, after.learner.weights[0]).all()
     assert np.array_equal(*(np.sort(each.reputations, order="key") for each in (before, after)))
 
     trial.start("score")

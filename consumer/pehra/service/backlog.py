@@ -26,6 +26,9 @@ _SAMPLE_EVERY = 16
 _FEWEST_ROWS, _STEP_ROWS = 128, 2048
 """A step is an hour, or longer until it has this many payments, because each step has a fixed cost."""
 
+_STEPS_LEFT = 32
+"""Far from the end, steps are longer still: fresh payments wait behind them, and old scores matter least."""
+
 log = logging.getLogger(__name__)
 
 
@@ -91,7 +94,7 @@ class BacklogGate:
         if not self.holding:
             self._every = _SAMPLE_EVERY
             return {key: len(queue.records) for key, queue in queues.items()}
-        until_ms = self._step_from(first_ms, timelines)
+        until_ms = max(self._step_from(first_ms, timelines), first_ms + (last_ms - first_ms) // _STEPS_LEFT)
         if until_ms >= last_ms - HOUR_MS and self._every > 1:
             self._every, self.holding = 1, False
             return self.admit(queues, now_ms)
