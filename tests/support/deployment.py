@@ -59,6 +59,8 @@ class Process:
                 return response.status, response.read().decode()
         except urllib.error.HTTPError as error:
             return error.code, ""
+        except ConnectionError:  # it is dying, and whoever waits for it will show its log
+            return 0, ""
 
     def ready(self):
         self.wait_for(lambda: self.get("/readyz")[0] == 200, "readiness")

@@ -33,6 +33,7 @@ class Transactions:
     def __init__(self, config: dict[str, Any], stop: Event) -> None:
         self._config, self._stop = config, stop
         self._producer: Producer | None = None
+        self._failed: Producer | None = None
         self._trying_since_s: float | None = None
 
     def open(self) -> Producer:
@@ -106,7 +107,9 @@ class Transactions:
                 raise KafkaException(error)
             self._retrying(producer.abort_transaction, f"Write to each of {written}")
         except KafkaException:
-            self._producer = None
+            # Destroying a producer that has only just been fenced, while the replies to its last requests are
+            # still coming in, was followed by a corrupt heap. So it is kept until the next one fails.
+            self._failed, self._producer = producer, None
             raise InDoubt(error.str()) from None
         raise Aborted(error.str())
 
