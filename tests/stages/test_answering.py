@@ -1,5 +1,7 @@
 """What a learner answers about the payments that it holds."""
 
+import shutil
+
 import pytest
 from msgspec import json
 
@@ -148,3 +150,9 @@ def test_a_casebook_that_is_lost_or_damaged_is_rebuilt_from_the_ledger(desk, dam
     desk.folder.path.mkdir()
     desk.open()
     assert desk.alerts() == (["T1"], 1)
+
+
+def test_a_cache_that_is_deleted_while_in_use_is_rebuilt_too(desk):
+    shutil.rmtree(desk.folder.path)
+    with pytest.raises(DamagedCache, match="rebuilding it"):
+        desk.pay(payment("T1", amount=6000))

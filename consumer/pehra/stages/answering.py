@@ -107,7 +107,7 @@ class AnsweringJoin(Join):
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
-        with self._folder.guarded(), checked():
+        with self._folder.guarded(), checked(self._folder):
             yield
 
     # Recovery

@@ -118,12 +118,13 @@ class Casebook:
 
 
 @contextmanager
-def checked() -> Iterator[None]:
+def checked(folder: CacheFolder) -> Iterator[None]:
     """Raise SQLite's errors as those of the cache's other files."""
     try:
         yield
     except sqlite3.OperationalError as error:
-        raise OSError(str(error)) from None
+        # SQLite calls a file that has been deleted read-only, or cannot open its journal.
+        raise (OSError if folder.casebook_path.exists() else FileNotFoundError)(str(error)) from None
     except sqlite3.DatabaseError as error:
         raise DamagedCache(f"has a damaged casebook ({error})") from None
 
