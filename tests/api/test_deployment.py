@@ -26,7 +26,7 @@ from tests.support.http import replica, request
 from tests.support.trial import Trial
 from tests.support.wait import wait_until
 
-TOKEN, MULE = "planted-token", "planted-mule@okbank"
+TOKEN, MULE, TWIN = "planted-token", "planted-mule@okbank", "planted-twin@okbank"
 AWKWARD_ID = '=SUM(1)/"[b]?#%41'
 SCORING = Stream.TRANSACTIONS, Stream.BY_PAYEE, Stream.PAYMENTS
 RULES = [{"name": "huge", "when": "amount > 9000000", "action": "review"}]
@@ -70,8 +70,8 @@ def gateway(broker, tmp_path_factory):
         gateway = Gateway(trial)
         for process in trial.processes:
             process.ready()
-        for _ in range(4):
-            trial.play(DAY_MS)
+        for _ in range(24):  # in short steps, so that the model sees payees being paid after a report
+            trial.play(DAY_MS // 4)
             trial.settle(*SCORING, Stream.LABELS)
         wait_until(lambda: "warming_up" not in gateway.score(), "a warm model", 60)
         yield gateway
@@ -80,8 +80,12 @@ def gateway(broker, tmp_path_factory):
 
 
 def test_a_request_becomes_an_alert_and_its_verdict_raises_the_next_score(gateway, tmp_path):
+    def scores_once_reported():
+        mule, twin = (gateway.score(payee=payee) for payee in (MULE, TWIN))
+        return gateway.explained(mule["id"])["inputs"]["payee_frauds"] and (mule["score"], twin["score"])
+
     served = gateway.score(id=AWKWARD_ID, payee=MULE, amount=9_999_999_999)
-    before = gateway.score(payee=MULE)["score"]
+    gateway.score(payee=TWIN, amount=9_000_001)
     assert (served["action"], served["rules"]) == ("review", ["huge"])
 
     explained = json.loads(gateway.command("explain", AWKWARD_ID, "--json").stdout)
@@ -98,7 +102,9 @@ def test_a_request_becomes_an_alert_and_its_verdict_raises_the_next_score(gatewa
     assert row["id"] == "'" + AWKWARD_ID
 
     assert gateway.command("labels", "add", AWKWARD_ID, "--fraud").stdout == "Added 1 label.\n"
-    wait_until(lambda: gateway.score(payee=MULE)["score"] > 3 * before, "a higher score for the payee", 60)
+    # The twin is paid whenever the mule is, so only the report sets them apart.
+    mule, twin = wait_until(scores_once_reported, "the report to count", 60)
+    assert mule > twin
     assert AWKWARD_ID not in gateway.command("alerts", "--open").stdout
     added = gateway.command("labels", "add", "--file", tmp_path / "alerts.csv", "--fraud", "--json")
     assert json.loads(added.stdout) == {"labels": 1, "unmatched": 0, "rejected": 0}

@@ -46,10 +46,14 @@ def run_service(name: str, settings: Settings, start: str | None) -> None:
             for job in running.jobs:
                 if role(job.source) in (Stream.TRANSACTIONS, Stream.LABELS):
                     skip_history(cluster, name, job.source, from_ms)
-        # Each batch makes thousands of short-lived objects, and the collector would walk all of numba's.
-        gc.freeze()
-        gc.set_threshold(100_000)
+        quieten_collector()
         Runner(running, stop).run()
+
+
+def quieten_collector() -> None:
+    """Work makes thousands of short-lived objects, and each full collection would walk all of numba's."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 def stop_on_signal() -> Event:

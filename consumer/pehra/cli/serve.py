@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from pehra.cli.options import Bootstrap, Config, MetricsPort, Prefix, kafka_settings
-from pehra.cli.process import stop_on_signal
+from pehra.cli.process import quieten_collector, stop_on_signal
 
 _METRICS_PORT = 9467
 
@@ -37,4 +37,5 @@ def serve(
         cluster.prepare()
         manifest.agree(cluster)
         with serving(monitor, settings.metrics, _METRICS_PORT):
+            quieten_collector()
             server.serve(cluster, monitor, listener, stop)
