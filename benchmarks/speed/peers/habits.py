@@ -7,8 +7,8 @@ DAY_S = 86_400
 SPANS_S = {"10m": 600, "1h": 3600, "1d": DAY_S, "7d": 7 * DAY_S, "30d": 30 * DAY_S}
 _COUNTS = [(f"payments_{name}", span_s) for name, span_s in SPANS_S.items()]
 _IST_S = 19_800
-_MEMORY = 50
-_MIN_VARIANCE = 0.15**2
+MEMORY = 50
+MIN_VARIANCE = 0.15**2
 
 
 def new_profile():
@@ -72,7 +72,7 @@ def _surprise(x, profile, log_amount, angle):
     x["history"] = log1p(min(profile["payments"], 256)) - 3
     x["amount_over_usual"] = log_amount - log1p(profile["usual"])
     if profile["payments"] >= 3:
-        z = (log_amount - profile["log_mean"]) / sqrt(profile["log_variance"] + _MIN_VARIANCE)
+        z = (log_amount - profile["log_mean"]) / sqrt(profile["log_variance"] + MIN_VARIANCE)
         x["amount_z"] = max(min(z, 6), -6)
         mean_x, mean_y = profile["hour_x"], profile["hour_y"]
         spread = sqrt((tau / 24) ** 2 - log(min(mean_x**2 + mean_y**2 + 1e-9, 1)))
@@ -81,7 +81,7 @@ def _surprise(x, profile, log_amount, angle):
 
 def _absorb(profile, log_amount, angle):
     profile["payments"] += 1
-    share, gap = 1 / min(profile["payments"], _MEMORY), log_amount - profile["log_mean"]
+    share, gap = 1 / min(profile["payments"], MEMORY), log_amount - profile["log_mean"]
     profile["log_mean"] += share * gap
     profile["log_variance"] = (1 - share) * (profile["log_variance"] + share * gap * gap)
     profile["usual"] += share * (expm1(log_amount) - profile["usual"])

@@ -2,27 +2,29 @@
 
 from collections import defaultdict, deque
 
-from habits import new_profile
+from habits import new_profile, observe
 from model import WAIT_S, WINDOW_S, Model
+from payees import new_payee
 
 
 class InMemory:
     def __init__(self):
         self.work = {"joined": 0, "learnt": 0, "expired": 0}
-        self._model, self._profiles = Model(), defaultdict(new_profile)
+        self._model, self._payers, self._payees = Model(), defaultdict(new_profile), defaultdict(new_payee)
         self._cache, self._early_frauds = {}, set()
         self._waiting, self._learnt = deque(), deque()
         self._now_s = 0
 
     def score(self, payment):
         id_ = payment["id"]
-        scored = self._cache[id_] = self._model.score(self._profiles[payment["payer"]], payment)
+        time_s, x = observe(self._payers[payment["payer"]], payment)
+        scored = self._cache[id_] = self._model.score(self._payees[payment["payee"]], payment, time_s, x)
         self._waiting.append((id_, scored))
         self.work["joined"] += 1
         if id_ in self._early_frauds:
             self._early_frauds.remove(id_)
             self.report_fraud(id_)
-        self._now_s = max(self._now_s, scored["time_s"])
+        self._now_s = max(self._now_s, time_s)
         self._pass_time(self._now_s)
         return scored["score"]
 

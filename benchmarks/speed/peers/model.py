@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from math import exp, log1p
 from random import Random
 
-from habits import DAY_S, observe
+from habits import DAY_S
+from payees import observe_payee
 from river import linear_model, optim
 
 WAIT_S, WINDOW_S = DAY_S, 45 * DAY_S
@@ -55,13 +56,15 @@ class Model:
         self._reputations = {role: {} for role in _ROLES}
         self._random = Random(0)
 
-    def score(self, profile, payment):
-        """Returns what must be kept until the payment's label comes."""
-        time_s, x = observe(profile, payment)
+    def score(self, payee, payment, time_s, x):
+        """Given the payer's features in `x`, returns what must be kept until the payment's label comes."""
+        observe_payee(x, payee, payment, time_s)
         parties = [payment.get(role) for role in _ROLES]
         for role, party in zip(_ROLES, parties, strict=True):
             if reputation := self._reputations[role].get(party):
                 x |= reputation.features(role, time_s)
+        if "payee_frauds" in x:
+            x["payee_fraud_rate"] = x["payee_frauds"] / payee["payments_7d"]
         score = self._regression.predict_proba_one(x)[True]
         return {"time_s": time_s, "parties": parties, "x": x, "score": score}
 

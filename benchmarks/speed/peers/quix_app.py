@@ -1,21 +1,23 @@
 """What the team moves to: Quix Streams and River, exactly once, with state in RocksDB and changelogs.
 
-It is spared three things that Pehra does. Payments must already be keyed by payer. The model and the
-reputations live in this one process, and go to a file now and then. And as Quix has no timers, a payment is
-learnt as good at once, and as fraud if a report comes.
+It is spared three things that Pehra does. Payments must already be keyed by payer, so that one repartition,
+by payee, is enough. The model and the reputations live in this one process, and go to a file now and then.
+And as Quix has no timers, a payment is learnt as good at once, and as fraud if a report comes.
 """
 
 import pickle
 from datetime import timedelta
 from pathlib import Path
 
-from habits import new_profile
+from habits import new_profile, observe
 from model import WINDOW_S, Model, answer
+from payees import new_payee
 from plumbing import CONSUMER, PRODUCER, arguments, keep_reporting
 from quixstreams import Application
 
 _WINDOW = timedelta(seconds=WINDOW_S)
 _SAVE_EVERY = 50_000
+_PASSED_ON = ("id", "time", "payer", "payee", "device", "amount")
 
 
 class Steps:
@@ -24,10 +26,16 @@ class Steps:
         self._file, self._now_ms = file, 0
         self._model = pickle.loads(file.read_bytes()) if file.exists() else Model()
 
-    def score(self, payment, state):
+    def observe_payer(self, payment, state):
         profile = state.get("profile") or new_profile()
-        scored = self._model.score(profile, payment)
+        time_s, x = observe(profile, payment)
         state.set("profile", profile)
+        return {name: payment.get(name) for name in _PASSED_ON} | {"time_s": time_s, "x": x}
+
+    def score(self, payment, state):
+        payee = state.get("payee") or new_payee()
+        scored = self._model.score(payee, payment, payment["time_s"], payment["x"])
+        state.set("payee", payee)
         return scored | {"id": payment["id"], "time": payment["time"]}
 
     def time_ms(self, entry, *_):
@@ -73,7 +81,8 @@ def main():
         f"{options.prefix}ledger", config=payments.broker_config, timestamp_extractor=steps.time_ms
     )
 
-    scored = app.dataframe(payments).apply(steps.score, stateful=True).to_topic(ledger, key=_id)
+    by_payee = app.dataframe(payments).apply(steps.observe_payer, stateful=True).group_by("payee")
+    scored = by_payee.apply(steps.score, stateful=True).to_topic(ledger, key=_id)
     scored.apply(lambda entry: answer(entry, entry["score"])).to_topic(scores, key=_id)
     app.dataframe(labels).filter(lambda label: label["fraud"]).to_topic(ledger, key=_id)
     app.dataframe(ledger).update(steps.join, stateful=True)
