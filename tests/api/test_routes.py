@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from schemathesis import checks
 
 from pehra.api import bridge
-from pehra.api.recent_scores import RecentScores
+from pehra.api.recent_scores import PaymentKey, RecentScores
 from tests.support.events import label, payment
 from tests.support.http import request
 from tests.support.wait import wait_until
@@ -43,8 +43,17 @@ def test_all_who_wait_for_one_id_get_its_score(start, topics):
 def test_the_memory_of_scores_is_bounded_and_keeps_the_latest():
     scores = RecentScores(remembered=10)
     for number in range(95):
-        scores.add(b"%d" % number, b"score")
-    assert [number for number in range(95) if scores.find(b"%d" % number)] == list(range(80, 95))
+        scores.add(b"%d" % number, b"tag", b"score")
+    assert [n for n in range(95) if scores.find(PaymentKey(b"%d" % n, b"tag"))] == list(range(80, 95))
+
+
+def test_one_payers_payments_go_to_one_partition_under_a_key_that_hides_the_address(start, topics):
+    url = start() + "/v1/score"
+    for number, payer in enumerate(["asha@okbank", "Asha@OkBank", "ravi@okbank"]):
+        request(url, payment(f"T{number}", payer=payer))
+    wait_until(lambda: len(topics.records("transactions")) == 3, "the payments")
+    keys = {json.loads(record.value())["id"]: record.key() for record in topics.records("transactions")}
+    assert keys["T0"] == keys["T1"] != keys["T2"] and b"asha" not in keys["T0"]
 
 
 def test_labels_are_in_kafka_and_in_order_when_they_are_accepted(start, topics):

@@ -7,7 +7,7 @@ from pehra.kafka.cluster import Cluster
 from pehra.messages.hashing import Hasher
 from pehra.model.file import read_model
 from pehra.service import manifest
-from pehra.service.secret import with_secret
+from pehra.service.manifest import with_secret
 from pehra.settings import Settings
 from pehra.stages.fold import Stream
 from tests.support.deployment import Deployment

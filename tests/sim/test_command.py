@@ -15,6 +15,8 @@ from pehra.cli.simulate import simulate
 from pehra.errors import PehraError
 from pehra.kafka.provision import create_missing
 from pehra.kafka.topics import plan
+from pehra.messages.avro_scores import as_json, encode_avro
+from pehra.messages.outgoing import ScoreMessage
 from pehra.settings import Settings
 from pehra_sim import Simulation, SimulatorError, load_scenario
 from pehra_sim.clock import DAY_MS, HOUR_MS
@@ -197,13 +199,14 @@ def test_the_loop_closes_on_the_embedded_cluster():
     config = {"bootstrap.servers": f"{node.host}:{node.port}"}
     scenario = load_scenario("ring").changed(payers=200, reports={"feed": "everything"})
     simulation, sender = Simulation(scenario), Sender(config, Topics())
-    with closing(ScoreReader(config, "scores", simulation)) as reader:
+    with closing(ScoreReader(config, "scores", simulation, as_json)) as reader:
         tick = simulation.advance(8 * HOUR_MS)
         sender.send(tick)
         blocked, late = tick.payments.filter(fraud=False)["id"][-2:]
         for value in ("not JSON", "[]", '{"id": "T1", "action": "block"}'):
             host.produce("scores", value, partition=0)
-        host.produce("scores", json.dumps({"id": blocked, "action": "block"}), partition=0)
+        in_avro = encode_avro(1, ScoreMessage(blocked, "2024-01-01T00:00:00Z", 0.9, "block", [], 1))
+        host.produce("scores", in_avro, partition=0)
         host.produce("scores", json.dumps({"id": late, "action": "block", "late": True}), partition=0)
         scores = []
         wait_until(lambda: scores.extend(reader.read()) or len(scores) == 2, "both scores")

@@ -1,4 +1,4 @@
-"""The routes."""
+"""The API's routes: score a payment, add labels, and explain a payment."""
 
 import time
 from http import HTTPStatus
@@ -12,8 +12,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from pehra.api.admission import Admission
 from pehra.api.bridge import Bridge
-from pehra.api.guard import Guard
 from pehra.api.openapi import describe
 from pehra.api.problems import Problem
 from pehra.messages.incoming import Parser
@@ -36,7 +36,7 @@ def application(settings: Settings, bridge: Bridge, metrics: Metrics) -> FastAPI
     app.add_route("/v1/labels", routes.labels, ["POST"])
     app.add_route("/v1/payments/{id:path}", routes.payment, ["GET"])
     app.exception_handler(HTTPException)(_no_such_route)
-    app.add_middleware(Guard, settings.api.token, metrics)
+    app.add_middleware(Admission, settings.api.token, metrics)
     return app
 
 
@@ -52,20 +52,18 @@ class Routes:
         if rejections:
             raise Problem.of(rejections[0])
         if not payments.ids:
-            raise Problem(
-                HTTPStatus.UNPROCESSABLE_ENTITY, "the settings under [input] skip it, as no payment"
-            )
-        [id] = payments.ids
-        score = await self._bridge.score(id, body, began_s + self._api.deadline_ms / 1000 - time.monotonic())
+            raise Problem(HTTPStatus.UNPROCESSABLE_ENTITY, "the settings under [input] skip this message")
+        left_s = began_s + self._api.deadline_ms / 1000 - time.monotonic()
+        score = await self._bridge.score(payments, body, left_s)
         self._metrics.add("requests", "scored" if score else "timed_out")
         self._metrics.histograms["request_seconds"].observe(np.array([time.monotonic() - began_s]))
-        return Response(score or self._fallback(id), media_type=_JSON)
+        return Response(score or self._fallback(payments.ids[0]), media_type=_JSON)
 
     def _fallback(self, id: str) -> bytes:
         return orjson.dumps({"id": id, "action": self._api.fallback, "score": None, "timed_out": True})
 
     async def labels(self, request: Request) -> Response:
-        """All are taken or none, so that a caller can mend the request and send it again."""
+        """All labels are accepted or none, so that a caller can mend the request and send it again."""
         labels = _split(await _body(request, MAX_LABELS_BYTES))
         _, rejections = self._parser.labels(labels)
         if rejections:

@@ -2,36 +2,41 @@
 
 import asyncio
 import secrets
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from http import HTTPStatus
+from typing import Any
 
 import numpy as np
 from confluent_kafka import KafkaError, KafkaException, Message
 from msgspec import json
 
 from pehra.api.problems import Problem
-from pehra.api.recent_scores import REMEMBERED, RecentScores
+from pehra.api.recent_scores import REMEMBERED, UNTAGGED, PaymentKey, RecentScores
 from pehra.arrays import shards
 from pehra.compiled import Array
 from pehra.errors import FormatError
 from pehra.kafka.clients import REQUEST_TIMEOUT_S, refuse_if_denied, waiting
 from pehra.kafka.cluster import Cluster
+from pehra.kafka.publish import publish
 from pehra.kafka.records import ANY_PARTITION, Records, label_records, records_of
 from pehra.kafka.tail import Tail
 from pehra.kafka.transactions import connected
 from pehra.messages import wire
 from pehra.messages.avro_scores import as_json
-from pehra.messages.events import FAILED, LABEL, LET_THROUGH, Labels
+from pehra.messages.events import FAILED, LABEL, LET_THROUGH, Labels, Payments
 from pehra.messages.hashing import hash_ids
-from pehra.messages.questions import MOST_IDS, NO_ANSWER, Answer, Explain, Explanation
+from pehra.messages.parties import PARTIES_HEADER, ApiInUse, party_tags
+from pehra.messages.questions import MOST_IDS, NO_ANSWER, RESIZED, Answer, Explain, Explanation
 from pehra.stages.fold import Send, Stream
 
 _POLL_EVERY_S = 0.002
 _NEW_PARTITIONS_EVERY_S = 10.0
 _OVERDUE_EVERY_S = 0.02
 _OVERDUE = "overdue"
-"""The token of questions whose answers every replica takes."""
+"""The token of questions about overdue scores. Every replica reads the answers, as any may get the retry."""
+_MOST_REPORTED = 250_000
 _PATIENCE_S = 5.0
 _LAST_FLUSH_S = 3.0
 _PRODUCER = {"linger.ms": 1, "queue.buffering.max.kbytes": 65_536, "queue.buffering.max.messages": 100_000}
@@ -50,11 +55,15 @@ class Bridge:
         self._cluster, self._scores = cluster, RecentScores()
         self._producer = connected(cluster.producer_config() | _PRODUCER | {"error_cb": waiting})
         self._tail, self._scores_topic = Tail(cluster), cluster.name(Stream.SCORES)
-        self._overdue: list[str] = []
+        self._partitions = cluster.settings.kafka.partitions
+        self._overdue: list[PaymentKey] = []
+        """Payments that got the fallback, of which the learners have not been told yet."""
+        self._reported: deque[PaymentKey] = deque(maxlen=_MOST_REPORTED)
         self._asked: dict[bytes, asyncio.Future[Answer]] = {}
 
     def catch_up(self) -> None:
-        """Read the latest scores again, so that a retry is answered alike by a replica that is new."""
+        """Read the latest scores again, so that a new replica answers a retry as an old one would."""
+        publish(self._cluster, [Send(Stream.MODEL, ApiInUse(), key="api")])
         self._tail.follow(self._scores_topic, back=REMEMBERED)
         self._tail.follow(self._cluster.name(Stream.ANSWERS))
         for stream in (Stream.TRANSACTIONS, Stream.LABELS, Stream.LEDGER):  # or a first request would wait
@@ -84,25 +93,28 @@ class Bridge:
             with suppress(KafkaException):  # the producer logs an outage
                 await asyncio.to_thread(self._tail.follow_new_partitions)
 
-    async def score(self, id: str, payment: bytes, timeout_s: float) -> bytes | None:
-        """The payment's score message. A retry is written too, because it may bring a new outcome."""
-        self._write(Records(self._cluster.name(Stream.TRANSACTIONS), ANY_PARTITION, [id], [payment]))
-        if not (score := await self._scores.wait_for(id.encode(), timeout_s)):
-            self._overdue.append(id)
+    async def score(self, payment: Payments, body: bytes, timeout_s: float) -> bytes | None:
+        """The score message of one payment. A retry is written too, because it may bring a new outcome."""
+        key = PaymentKey(payment.ids[0].encode(), *party_tags(payment.rows))
+        by_payer = f"{payment.rows['payer'][0]:016x}"  # One partition keeps a payer's payments in order.
+        self._write(Records(self._cluster.name(Stream.TRANSACTIONS), ANY_PARTITION, [by_payer], [body]))
+        if not (score := await self._scores.wait_for(key, timeout_s)):
+            self._overdue.append(key)
         return score
 
     def _report_overdue(self) -> None:
         """Tell the learners what the fallback did with these payments, and ask them for the scores.
 
-        One may be a retry of a payment that is too old for any replica to remember, and no scorer answers it.
+        Only a learner can answer the retry of a payment that is too old for any replica to remember.
         """
-        ids, self._overdue = self._overdue, []
+        self._reported += self._overdue
+        ids, self._overdue = [key.id.decode() for key in self._overdue], []
         if not ids:
             return
         rows = np.zeros(len(ids), LABEL)
         rows["id"] = hash_ids(ids)
         rows["verdict"] = FAILED if self._cluster.settings.api.fallback == "block" else LET_THROUGH
-        with suppress(Problem):  # every request is being refused for the same cause
+        with suppress(Problem):  # Kafka takes no messages, and callers are being told so.
             for partition, which in self._ledger_shards(ids):
                 for entry in (Labels(rows.take(which)), Explain(_OVERDUE, [ids[i] for i in which])):
                     self._write(records_of(self._cluster, Send(Stream.LEDGER, entry, partition)))
@@ -119,7 +131,7 @@ class Bridge:
             del self._asked[token.encode()]
 
     def _ledger_shards(self, ids: list[str]) -> Iterator[tuple[int, Array]]:
-        return shards(hash_ids(ids)[:, 0], self._cluster.settings.kafka.partitions, MOST_IDS)
+        return shards(hash_ids(ids)[:, 0], self._partitions, MOST_IDS)
 
     async def label(self, labels: Sequence[bytes]) -> None:
         """Returns once Kafka has them all."""
@@ -147,14 +159,23 @@ class Bridge:
         for record in records:
             key, value = record.key() or b"", record.value() or b""
             if record.topic() == self._scores_topic:
-                self._scores.add(key, as_json(value))
+                tag: Any = dict(record.headers() or ()).get(PARTIES_HEADER, UNTAGGED)
+                self._scores.add(key, tag, as_json(value))
             else:
                 with suppress(FormatError):  # a learner of a newer release must not stop the scores
-                    self._take_answer(key, value)
+                    self._take_answer(key, wire.decode(value, Answer))
 
-    def _take_answer(self, token: bytes, value: bytes) -> None:
-        if token == _OVERDUE.encode():
-            for found in wire.decode(value, Answer).explanations:
-                self._scores.add(found.id.encode(), json.encode(found.served()))
-        elif (answer := self._asked.get(token)) and not answer.done():
-            answer.set_result(wire.decode(value, Answer))
+    def _take_answer(self, token: bytes, answer: Answer) -> None:
+        if token == RESIZED.encode():
+            self._follow_resize(answer.partitions)
+        elif token == _OVERDUE.encode():
+            for found, tag in zip(answer.explanations, answer.tags or [UNTAGGED] * MOST_IDS, strict=False):
+                self._scores.add(found.id.encode(), tag, json.encode(found.served()))
+        elif (waiter := self._asked.get(token)) and not waiter.done():
+            waiter.set_result(answer)
+
+    def _follow_resize(self, partitions: int) -> None:
+        """Fallbacks that were reported during the resize went to the old partitions, so report them again."""
+        self._partitions = partitions
+        self._overdue += [key for key in self._reported if not self._scores.find(key)]
+        self._reported.clear()

@@ -39,7 +39,7 @@ _PROBLEMS = {
 
 
 class Fallback(msgspec.Struct):
-    """No score came before the deadline. A retry with the same id gets the real score."""
+    """No score came before the deadline. A retry gets the real score."""
 
     id: str
     action: str
@@ -51,7 +51,7 @@ class Accepted(msgspec.Struct):
     accepted: int
 
 
-class Problem(msgspec.Struct):
+class ProblemDocument(msgspec.Struct):
     """An RFC 9457 problem document."""
 
     type: str
@@ -63,7 +63,8 @@ class Problem(msgspec.Struct):
 
 def describe(settings: Settings) -> Schema:
     (score, fallback, accepted, explanation, problem), schemas = msgspec.json.schema_components(
-        [ScoreMessage, Fallback, Accepted, Explanation, Problem], ref_template="#/components/schemas/{name}"
+        [ScoreMessage, Fallback, Accepted, Explanation, ProblemDocument],
+        ref_template="#/components/schemas/{name}",
     )
     problems = {
         str(status.value): _content(about, problem, MEDIA_TYPE) for status, about in _PROBLEMS.items()
@@ -108,7 +109,7 @@ def describe(settings: Settings) -> Schema:
 
 def _payment(settings: Settings) -> Schema:
     fields = {
-        "id": _text("The same id always gets the same score."),
+        "id": _text("A retry with the same id, payer and payee gets the same score."),
         "time": _TIME,
         "payer": _text("An address. It is stored only as a hash."),
         "payee": _text("An address. It is stored only as a hash."),

@@ -13,13 +13,14 @@ import uvicorn
 import uvloop
 from starlette.types import ASGIApp
 
+from pehra.api.admission import is_loopback
 from pehra.api.app import application
 from pehra.api.bridge import Bridge
 from pehra.api.connection import MAX_CONNECTIONS, BoundedConnection
-from pehra.api.guard import is_loopback
 from pehra.errors import PehraError
 from pehra.kafka.cluster import Cluster
 from pehra.monitor.monitor import Monitor
+from pehra.service.manifest import with_secret
 from pehra.settings.api import Api
 
 _IDLE_S = 75  # Longer than a load balancer's usual 60 s, or it would reuse a connection that is closing.
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 def bind(api: Api, or_any_port: bool = False) -> socket.socket:
-    """It does not listen yet, so that callers go to another replica until this one is ready."""
+    """A socket that is bound but does not listen yet, so callers try another replica until this is ready."""
     if not api.token and not is_loopback(api.host):
         raise PehraError(
             f"Anybody who reaches {api.host} could read decisions and teach the model. "
@@ -56,7 +57,7 @@ def url_of(listener: socket.socket) -> str:
 
 
 def http_server(app: ASGIApp) -> uvicorn.Server:
-    """It logs no request, because a path or a header may hold an id or the token."""
+    """The server logs no request, because a path or a header may hold an id or the token."""
     _allow_open_files(MAX_CONNECTIONS + _SPARE_FILES)
     config = uvicorn.Config(
         app,
@@ -76,9 +77,10 @@ def http_server(app: ASGIApp) -> uvicorn.Server:
 
 def serve(cluster: Cluster, monitor: Monitor, listener: socket.socket, stop: Event) -> None:
     """Returns, with its last requests answered, once `stop` is set."""
+    settings = with_secret(cluster)
     with closing(Bridge(cluster)) as bridge:
         bridge.catch_up()
-        server = http_server(application(cluster.settings, bridge, monitor.metrics))
+        server = http_server(application(settings, bridge, monitor.metrics))
 
         async def beat_forever() -> None:
             while True:

@@ -47,7 +47,7 @@ def _erase(deployment: "Control", address: str) -> bool:
     from pehra.messages import values
     from pehra.messages.hashing import Hasher
     from pehra.messages.vocabulary import Unreadable
-    from pehra.service.secret import with_secret
+    from pehra.service.manifest import with_secret
 
     try:
         hashed = values.address(Hasher(with_secret(deployment.cluster).secret), address)

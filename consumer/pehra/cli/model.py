@@ -67,7 +67,7 @@ def export(
     """Write weights, optimiser state and reputations to a file."""
     from pehra.model.file import ModelFile, write_model
     from pehra.service import keys, stored
-    from pehra.service.secret import with_secret
+    from pehra.service.manifest import with_secret
 
     cluster = control(config, bootstrap, prefix, shadow).cluster
     settings, snapshot = with_secret(cluster), stored.snapshot(cluster, version)

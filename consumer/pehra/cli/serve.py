@@ -29,13 +29,11 @@ def serve(
     from pehra.monitor.http import serving
     from pehra.monitor.logs import start_logging
     from pehra.monitor.monitor import Monitor
-    from pehra.service import manifest
 
     start_logging()
     with server.bind(settings.api) as listener:
         cluster, monitor = Cluster(settings), Monitor(settings)
         cluster.prepare()
-        manifest.agree(cluster)
         with serving(monitor, settings.metrics, _METRICS_PORT):
             quieten_collector()
             server.serve(cluster, monitor, listener, stop)

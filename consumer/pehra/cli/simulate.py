@@ -94,6 +94,7 @@ def _to_kafka(
     from pehra.kafka.clients import client_config
     from pehra.kafka.cluster import Cluster
     from pehra.kafka.provision import create_missing
+    from pehra.messages import avro_scores
     from pehra.messages.fields import REQUIRED
     from pehra.stages.fold import Stream
     from pehra_sim import Simulation
@@ -118,7 +119,9 @@ def _to_kafka(
     topics = Topics(*(topic.name for topic in planned))
     sender = Sender(client_config(settings), topics)
     simulation = Simulation(sender.resumed(scenario), seed)
-    with closing(ScoreReader(client_config(settings), topics.scores, simulation)) as reader:
+    with closing(
+        ScoreReader(client_config(settings), topics.scores, simulation, avro_scores.as_json)
+    ) as reader:
         if rate:
             return _load_outcome(LoadTest(simulation, sender, reader, rate).run(seconds), topics.scores)
         totals = reduce(Totals.plus, _with_progress(play(simulation, sender, reader), simulation), Totals())

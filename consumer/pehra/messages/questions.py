@@ -11,6 +11,9 @@ from pehra.messages.outgoing import ScoreMessage
 MOST_IDS = 500
 """In one question, which keeps it under Kafka's limit of 1 MB."""
 
+RESIZED = "resized"
+"""The token of an answer to no question, by which a resize tells the API the new number of partitions."""
+
 NOT_KEPT = "No payment with this id is kept. It was never scored, or is older than labels.window."
 NO_ANSWER = "No learner has answered. Check that `pehra learn` is running, and has caught up."
 
@@ -81,6 +84,8 @@ class Answer(Struct, frozen=True, tag="answer"):
     """How many partitions there are to answer."""
     ids: list[str] = []
     explanations: list[Explanation] = []
+    tags: list[bytes] = []
+    """The `party_tags` of those payments."""
     alerts: list[Alert] = []
     matches: int = 0
     """How many alerts the question matched in this partition, those left out included."""

@@ -44,6 +44,14 @@ def agree(cluster: Cluster, founding: Settings | None = None) -> Manifest:
     return theirs
 
 
+def with_secret(cluster: Cluster) -> Settings:
+    """The settings for any command that hashes an address: `secret` is the user's, or the generated key.
+
+    It stays empty only in a deployment that began without a key.
+    """
+    return checked_settings(cluster, read(cluster) or found(cluster))
+
+
 def checked_settings(cluster: Cluster, theirs: Manifest) -> Settings:
     """The settings, with the generated key as their `secret` if the manifest names one."""
     settings = cluster.settings

@@ -20,6 +20,7 @@ from pehra.kafka.clients import client_config
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.contract import Pace
 from pehra.kafka.runner import Runner
+from pehra.messages.avro_scores import as_json
 from pehra.messages.hashing import hash_ids
 from pehra.messages.internal import Examples, Scored
 from pehra.monitor.http import serving
@@ -122,7 +123,7 @@ def closed_loop(settings: Settings, seed: int, listener: socket, embedded: bool)
             sender = Sender(client_config(settings), topics)
             simulation = Simulation(sender.resumed(scenario), seed)
             reader = stack.enter_context(
-                closing(ScoreReader(client_config(settings), topics.scores, simulation))
+                closing(ScoreReader(client_config(settings), topics.scores, simulation, as_json))
             )
             url = stack.enter_context(serving(witness, settings.metrics, _METRICS_PORT))
             precompile(settings, learning=True)

@@ -1,4 +1,4 @@
-"""What every request passes first: who may ask, and how many at once."""
+"""Checks that come before any route: who may ask, and how many requests may wait at once."""
 
 import hmac
 from contextlib import suppress
@@ -17,7 +17,7 @@ from pehra.monitor.catalogue import Metrics
 MAX_REQUESTS = 1024
 
 
-class Guard:
+class Admission:
     """ASGI middleware for the paths under /v1. It also turns each `Problem` into its response."""
 
     def __init__(self, app: ASGIApp, token: SecretStr | None, metrics: Metrics) -> None:

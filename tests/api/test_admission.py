@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from pehra.api import connection, guard, server
+from pehra.api import admission, connection, server
 from pehra.errors import PehraError
 from pehra.settings.api import Api
 from tests.support.events import label, payment
@@ -71,7 +71,7 @@ def test_past_the_limit_on_connections_a_new_one_is_refused(start, monkeypatch):
 
 
 def test_past_the_limit_on_requests_a_new_one_is_refused_until_there_is_room(start, topics, monkeypatch):
-    monkeypatch.setattr(guard, "MAX_REQUESTS", 1)
+    monkeypatch.setattr(admission, "MAX_REQUESTS", 1)
     url = start({"deadline": "60s"}) + "/v1/score"
     with ThreadPoolExecutor() as threads:
         waiting = threads.submit(request, url, payment("T1"))
