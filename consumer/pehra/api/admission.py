@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from pehra.api.problems import Problem
-from pehra.monitor.catalogue import Metrics
+from pehra.monitor.registry import MetricRegistry
 
 MAX_REQUESTS = 1024
 
@@ -20,7 +20,7 @@ MAX_REQUESTS = 1024
 class Admission:
     """ASGI middleware for the paths under /v1. It also turns each `Problem` into its response."""
 
-    def __init__(self, app: ASGIApp, token: SecretStr | None, metrics: Metrics) -> None:
+    def __init__(self, app: ASGIApp, token: SecretStr | None, metrics: MetricRegistry) -> None:
         self._app, self._token, self._metrics = app, token, metrics
         self._requests = 0
 

@@ -19,7 +19,7 @@ from pehra.api.problems import Problem
 from pehra.messages.incoming import Parser
 from pehra.messages.questions import NOT_KEPT
 from pehra.messages.vocabulary import MAX_MESSAGE_BYTES, Cause
-from pehra.monitor.catalogue import Metrics
+from pehra.monitor.registry import MetricRegistry
 from pehra.settings import Settings
 
 MAX_LABELS_BYTES = 256 * 1024
@@ -27,7 +27,7 @@ MAX_LABELS = 1000
 _JSON = "application/json"
 
 
-def application(settings: Settings, bridge: Bridge, metrics: Metrics) -> FastAPI:
+def application(settings: Settings, bridge: Bridge, metrics: MetricRegistry) -> FastAPI:
     """The routes take raw bytes, so that the pipeline's own parser is the only judge of a message."""
     routes, description = Routes(settings, bridge, metrics), describe(settings)
     app = FastAPIOffline(title="Pehra", redoc_url=None, redirect_slashes=False)
@@ -41,7 +41,7 @@ def application(settings: Settings, bridge: Bridge, metrics: Metrics) -> FastAPI
 
 
 class Routes:
-    def __init__(self, settings: Settings, bridge: Bridge, metrics: Metrics) -> None:
+    def __init__(self, settings: Settings, bridge: Bridge, metrics: MetricRegistry) -> None:
         self._api, self._bridge, self._metrics = settings.api, bridge, metrics
         self._parser = Parser(settings)
 

@@ -66,7 +66,8 @@ class Bridge:
         publish(self._cluster, [Send(Stream.MODEL, ApiInUse(), key="api")])
         self._tail.follow(self._scores_topic, back=REMEMBERED)
         self._tail.follow(self._cluster.name(Stream.ANSWERS))
-        for stream in (Stream.TRANSACTIONS, Stream.LABELS, Stream.LEDGER):  # or a first request would wait
+        # Fetch each topic's metadata now, so that the first request does not wait for it.
+        for stream in (Stream.TRANSACTIONS, Stream.LABELS, Stream.LEDGER):
             self._producer.list_topics(self._cluster.name(stream), REQUEST_TIMEOUT_S)
         while not self._tail.caught_up:
             self._receive(self._tail.more(0.05))

@@ -16,7 +16,7 @@ ARRIVAL_S = 3.0
 class BoundedConnection(HttpToolsProtocol):
     _arrival: asyncio.TimerHandle | None = None
     _head_bytes = 0
-    """What has come of the current request, less its body, which the application limits."""
+    """The size so far of the current request's line and headers. The routes limit its body."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)

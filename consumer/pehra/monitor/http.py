@@ -18,6 +18,7 @@ _READY_WITHIN_S = 10.0
 _STUCK_AFTER_S = 300.0
 
 Beat = tuple[float, bool]
+"""When a service last went round its loop, and whether it was ready then."""
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,8 @@ def serving(monitor: Monitor, where: Metrics, usual_port: int) -> Iterator[str]:
         def do_GET(self) -> None:
             check = {"/healthz": _alive, "/readyz": _ready}.get(self.path)
             if check is None:
-                for service, beat in list(monitor.beats.items()):  # one that hangs cannot lower its gauge
+                # The gauge is set here, because a service that hangs could not lower it itself.
+                for service, beat in list(monitor.beats.items()):
                     monitor.metrics.set("ready", _ready([beat]), service)
                 super().do_GET()
                 return

@@ -15,8 +15,9 @@ from pehra.messages.internal import Examples, Scored
 from pehra.messages.outgoing import Scores
 from pehra.model.basis import Basis
 from pehra.model.grades import Grades
-from pehra.monitor.catalogue import TRAINER_GAUGES, Metrics
+from pehra.monitor.catalogue import TRAINER_GAUGES
 from pehra.monitor.quality import figures, rule_figures
+from pehra.monitor.registry import MetricRegistry
 from pehra.monitor.regret import CPU_SHARE, LiveRegret
 from pehra.monitor.shift import FeatureShift
 from pehra.settings import Settings
@@ -37,7 +38,7 @@ log = logging.getLogger(__name__)
 
 class Monitor:
     def __init__(self, settings: Settings, regret_cpu_share: float = CPU_SHARE) -> None:
-        self.metrics = Metrics()
+        self.metrics = MetricRegistry()
         self.beats: dict[str, tuple[float, bool]] = {}
         """When each service last finished a turn, and whether it was ready."""
         self._settings = settings

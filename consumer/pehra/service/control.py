@@ -21,7 +21,7 @@ _LOOK_EVERY_S = 0.1
 
 
 class Control:
-    """A command returns False if it is queued: no learner runs, and the next one to start obeys it."""
+    """A command returns False if it is only queued, because the service that must obey it is not running."""
 
     def __init__(self, settings: Settings) -> None:
         self.cluster = Cluster(settings)
@@ -33,14 +33,16 @@ class Control:
         return bool(self.cluster.members(service))
 
     def pause(self, on: bool) -> bool:
-        return self._order([Send(Stream.CONTROL, Pause(on), key="pause")])
+        return self._command_trainer([Send(Stream.CONTROL, Pause(on), key="pause")])
 
     def adopt(self, snapshot: Snapshot, origin: str) -> bool:
-        return self._order(Send(Stream.CONTROL, p, key=f"adopt/{p.index}") for p in split(snapshot, origin))
+        return self._command_trainer(
+            Send(Stream.CONTROL, p, key=f"adopt/{p.index}") for p in split(snapshot, origin)
+        )
 
     def decide_on_suspects(self, release: bool) -> bool:
         """TRAIN passes the decision on through the ledger, so every JOIN must get that far too."""
-        if not self._order([Send(Stream.CONTROL, Suspects(release), key="suspects")]):
+        if not self._command_trainer([Send(Stream.CONTROL, Suspects(release), key="suspects")]):
             return False
         return self._await_end(Stream.LEDGER, "learn")
 
@@ -71,12 +73,12 @@ class Control:
         return self._await(passed, service)
 
     def switch_blocking(self, on: bool) -> None:
-        """Returns once scorers can read it: a dead learner's open transaction hides it until that ends."""
+        """Returns once scorers can read the switch, which a dead learner's open transaction can delay."""
         offset = publish(self.cluster, [Send(Stream.MODEL, Blocking(on), key="blocking")])
         with self.cluster.reader("score") as reader:
             next(reader.read(self.cluster.name(Stream.MODEL), start=offset), None)
 
-    def _order(self, sends: Iterable[Send]) -> bool:
+    def _command_trainer(self, sends: Iterable[Send]) -> bool:
         offset = publish(self.cluster, sends)
         return self._await(lambda checkpoints: checkpoints.trainer.next_command > offset)
 

@@ -25,11 +25,11 @@ _Parse = Callable[[list[bytes | None], list[int]], tuple[object, list[Rejection]
 
 
 class Retried(Struct, frozen=True, tag="retried"):
-    """Which letters in one page of offsets have been sent again."""
+    """Which dead letters in one page of offsets have been sent again, a bit for each."""
 
     bits: bytes = b""
     until_ms: int = 0
-    """When the newest of them was written. A newer letter at the same offset is in a topic made anew."""
+    """When the newest of them was written. A newer one at its offset means the topic was recreated."""
 
     @classmethod
     def of(cls, records: Sequence[Message]) -> "Retried":
@@ -40,14 +40,14 @@ class Retried(Struct, frozen=True, tag="retried"):
         return bool(int.from_bytes(self.bits) & _bit(record)) and record.timestamp()[1] <= self.until_ms
 
 
-class Fault(NamedTuple):
+class Failure(NamedTuple):
     topic: str
     cause: str
     reason: str
 
 
 @dataclass
-class Tally:
+class Occurrences:
     count: int
     first_ms: int
     last_ms: int
@@ -56,19 +56,20 @@ class Tally:
 class _Page(NamedTuple):
     key: str
     retried: list[Message]
-    open: list[Message]
+    pending: list[Message]
 
 
-def summarise(cluster: Cluster) -> list[tuple[Fault, Tally]]:
+def summarise(cluster: Cluster) -> list[tuple[Failure, Occurrences]]:
     """The letters that have not been sent again, by what is wrong with them, the commonest first."""
-    tallies: dict[Fault, Tally] = {}
-    for record in chain.from_iterable(page.open for page in _pages(cluster)):
-        fault, time_ms = _fault(record), record.timestamp()[1]
-        if fault not in tallies and len(tallies) >= _MOST_REASONS:  # a reason can name a position
-            fault = fault._replace(reason="other reasons")
-        tally = tallies.setdefault(fault, Tally(0, time_ms, time_ms))
-        tally.count, tally.last_ms = tally.count + 1, time_ms
-    return sorted(tallies.items(), key=lambda item: -item[1].count)
+    counts: dict[Failure, Occurrences] = {}
+    for record in chain.from_iterable(page.pending for page in _pages(cluster)):
+        failure, time_ms = _failure(record), record.timestamp()[1]
+        # A reason can name a position in its message, so there is no limit to how many differ.
+        if failure not in counts and len(counts) >= _MOST_REASONS:
+            failure = failure._replace(reason="other reasons")
+        seen = counts.setdefault(failure, Occurrences(0, time_ms, time_ms))
+        seen.count, seen.last_ms = seen.count + 1, time_ms
+    return sorted(counts.items(), key=lambda item: -item[1].count)
 
 
 def retry(cluster: Cluster) -> tuple[int, int]:
@@ -78,16 +79,17 @@ def retry(cluster: Cluster) -> tuple[int, int]:
     command is killed or two run at once.
     """
     producer = Producer(cluster.producer_config(f"{cluster.group('score')}.dead-letters"))
-    producer.init_transactions(REQUEST_TIMEOUT_S)  # before the marks are read, since it ends an earlier run
-    judges, sent, left = _judges(cluster), 0, 0
+    # This fences any other run of the command, so the marks cannot change once they have been read.
+    producer.init_transactions(REQUEST_TIMEOUT_S)
+    parsers, sent, left = _parsers(cluster), 0, 0
     for page in _pages(cluster):
-        if mended := [record for record in page.open if _readable(judges, record)]:
+        if mended := [record for record in page.pending if _readable(parsers, record)]:
             mark = Send(Stream.CHECKPOINTS, Retried.of(page.retried + mended), key=page.key)
             producer.begin_transaction()
             for records in (*map(_as_first_sent, mended), records_of(cluster, mark)):
                 produce(producer, records)
             producer.commit_transaction()
-        sent, left = sent + len(mended), left + len(page.open) - len(mended)
+        sent, left = sent + len(mended), left + len(page.pending) - len(mended)
     return sent, left
 
 
@@ -102,32 +104,32 @@ def _pages(cluster: Cluster) -> Iterator[_Page]:
                 stored = marks.get(page.key.encode())
                 retried: Retried = wire.decode(stored, Retried) if stored else Retried()
                 for letter in letters:
-                    (page.retried if retried.holds(letter) else page.open).append(letter)
+                    (page.retried if retried.holds(letter) else page.pending).append(letter)
                 yield page
 
 
-def _judges(cluster: Cluster) -> dict[str, _Parse]:
+def _parsers(cluster: Cluster) -> dict[str, _Parse]:
     """How the messages of each input topic are parsed."""
     parser = partial(Parser, cluster.settings, cluster.find_schema)
-    judges: dict[str, _Parse] = {cluster.name(Stream.TRANSACTIONS): parser().payments}
-    return judges | {
+    parsers: dict[str, _Parse] = {cluster.name(Stream.TRANSACTIONS): parser().payments}
+    return parsers | {
         cluster.name(key): parser(own).labels for key, own in label_topics(cluster.settings).items()
     }
 
 
-def _readable(judges: dict[str, _Parse], record: Message) -> bool:
-    parse = judges.get(_fault(record).topic)
+def _readable(parsers: dict[str, _Parse], record: Message) -> bool:
+    parse = parsers.get(_failure(record).topic)
     return parse is not None and not parse([record.value()], [0])[1]
 
 
 def _as_first_sent(record: Message) -> Records:
-    return Records(_fault(record).topic, ANY_PARTITION, [record.key()], [record.value()])
+    return Records(_failure(record).topic, ANY_PARTITION, [record.key()], [record.value()])
 
 
-def _fault(record: Message) -> Fault:
+def _failure(record: Message) -> Failure:
     headers = dict(record.headers() or ())
-    values = (headers.get(f"pehra.{name}") for name in Fault._fields)
-    return Fault(*(value.decode(errors="replace") if isinstance(value, bytes) else "" for value in values))
+    values = (headers.get(f"pehra.{name}") for name in Failure._fields)
+    return Failure(*(value.decode(errors="replace") if isinstance(value, bytes) else "" for value in values))
 
 
 def _bit(record: Message) -> int:

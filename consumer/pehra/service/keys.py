@@ -15,6 +15,7 @@ from pehra.settings import Settings, read_secret
 from pehra.stages.fold import Send, Stream
 
 UNKEYED = Hasher(None).fingerprint
+"""The fingerprint of a deployment that hashes without a key."""
 
 
 class GeneratedKey(Struct, frozen=True, tag="key"):
@@ -30,7 +31,7 @@ def with_new_key(settings: Settings) -> Settings:
 
 
 def store(cluster: Cluster, key: SecretStr) -> None:
-    """Under its fingerprint, since several processes may each offer one, and the manifest then chooses."""
+    """Several processes may start at once and each store a key. The manifest names the one that counts."""
     publish(cluster, [Send(Stream.SECRET, GeneratedKey(key.get_secret_value()), key=Hasher(key).fingerprint)])
 
 
@@ -55,7 +56,7 @@ def read_beside(model: Path, settings: Settings) -> Settings | None:
 
 
 def write_beside(model: Path, settings: Settings) -> None:
-    """Only its owner can read it."""
+    """Write the key next to a model file, readable only by its owner."""
     path = key_file(model)
     try:
         path.touch(0o600)

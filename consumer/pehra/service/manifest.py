@@ -22,6 +22,7 @@ class Manifest(Struct, frozen=True, tag="manifest"):
     deployment: str
     """Random. It tells this deployment's disk caches from those of an earlier one with the same names."""
     fixed: dict[str, str]
+    """The value of each setting that may not change, by its name."""
     ledger_starts: list[int] = []
     """After a resize, each ledger partition's records before this offset are for the old partitions."""
 
@@ -37,9 +38,9 @@ class Manifest(Struct, frozen=True, tag="manifest"):
         return cls(secrets.token_hex(8), fixed)
 
 
-def agree(cluster: Cluster, founding: Settings | None = None) -> Manifest:
+def agree(cluster: Cluster, key_from: Settings | None = None) -> Manifest:
     """The deployment's manifest, written now if there is none. Refuses settings that differ from it."""
-    theirs = read(cluster) or found(cluster, founding)
+    theirs = read(cluster) or found(cluster, key_from)
     checked_settings(cluster, theirs)
     return theirs
 
@@ -70,11 +71,11 @@ def checked_settings(cluster: Cluster, theirs: Manifest) -> Settings:
     return settings
 
 
-def found(cluster: Cluster, founding: Settings | None = None) -> Manifest:
-    """Begin a deployment. With no `secret` it gets a generated key, or the one in `founding`."""
+def found(cluster: Cluster, key_from: Settings | None = None) -> Manifest:
+    """Begin a deployment. With no `secret` it gets a generated key, or the one in `key_from`."""
     settings = cluster.settings
     if not settings.secret:
-        settings = founding or _with_live_key(cluster) or keys.with_new_key(settings)
+        settings = key_from or _with_live_key(cluster) or keys.with_new_key(settings)
         if settings.secret:
             keys.store(cluster, settings.secret)
     ours = Manifest.of(settings)
@@ -97,7 +98,7 @@ def _with_live_key(cluster: Cluster) -> Settings | None:
 
 
 def resized(cluster: Cluster, partitions: int, ledger_starts: list[int]) -> list[Send]:
-    """What replaces the manifest. Its new `deployment` makes every disk cache stale."""
+    """The records that replace the manifest in a resize. A new `deployment` makes every disk cache stale."""
     earlier = _manifests(cluster)
     fixed = next(iter(earlier.values())).fixed | {"kafka.partitions": str(partitions)}
     ours = Manifest(secrets.token_hex(8), fixed, ledger_starts)
@@ -110,7 +111,7 @@ def read(cluster: Cluster) -> Manifest | None:
 
 
 def _manifests(cluster: Cluster) -> dict[str, Manifest]:
-    """In order of writing. Only if there is none so far does it wait for open transactions."""
+    """The stored manifests, oldest first. It waits for open transactions only if it finds none without."""
     topic, stored = cluster.name(Stream.CHECKPOINTS), {}
     with cluster.reader("learn") as reader:
         for stop in (reader.committed_end(topic, 0), None):

@@ -23,7 +23,8 @@ from pehra.messages.questions import (
 )
 from pehra.stages.fold import Send, Stream
 
-_PATIENCE_S = 20.0  # by when the broker has timed out a dead process's transaction
+_PATIENCE_S = 20.0
+"""Long enough for the broker to abort a dead process's transaction, which would hide the answers."""
 
 
 class NoAnswer(PehraError):
@@ -42,7 +43,7 @@ def kept(cluster: Cluster, ids: list[str]) -> set[str]:
 
 
 def alerts(cluster: Cluster, since_ms: int, only_open: bool, most: int) -> tuple[list[Alert], int]:
-    """Those with the largest expected loss, and how many there are in all."""
+    """The alerts with the largest expected loss, and how many there are in all."""
     largest: list[Alert] = []
     matches = 0
     for answer in _answers(cluster, [ListAlerts(_token(), since_ms, only_open, most)]):

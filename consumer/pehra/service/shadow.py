@@ -20,11 +20,11 @@ from pehra.stages.fold import Stream
 from pehra.stages.train import TrainInput
 
 MOST_GOOD = 1_000_000
-"""Past so many good payments, a sample stands for them. Every fraud is kept."""
+"""With more good payments than this, a sample stands for them. Every fraud is kept."""
 
 
 def compare(shadow: Cluster, since_ms: int) -> Contest:
-    """Over the payments that got their verdict in the last `since_ms`, and that both scored once warm."""
+    """Compare on the payments that got a verdict in the last `since_ms`, and that both warm models scored."""
     live, name, from_ms = shadow.live, shadow.settings.kafka.shadow, time.time_ns() // 1_000_000 - since_ms
     if shadow.name(Stream.LEDGER) not in (existing := shadow.existing_topics()):
         raise PehraError(f"No shadow named {name} has run here. Start `pehra score --shadow {name}`.")

@@ -23,7 +23,7 @@ NO_MODEL = "There is no model yet. `pehra learn` makes one once a payment has a 
 
 
 class Checkpoints:
-    """Every task's latest checkpoint. It keeps the reader, to follow them."""
+    """Every task's latest checkpoint. `refresh` reads newer ones, so nothing else may use the reader."""
 
     def __init__(self, cluster: Cluster, reader: Reader) -> None:
         self._cluster, self._reader = cluster, reader
@@ -55,12 +55,12 @@ def trainer_checkpoint(cluster: Cluster) -> TrainCheckpoint:
 
 
 def inbox(cluster: Cluster, trainer: TrainCheckpoint) -> Inbox:
-    """What the trainer will obey next."""
+    """The commands that are queued for the trainer."""
     queued = Inbox()
     with cluster.reader("learn") as reader:
         for batch in reader.read(cluster.name(Stream.CONTROL), start=trainer.next_command):
             for record in batch:
-                with suppress(FormatError):  # the trainer will pass over it too
+                with suppress(FormatError):  # The trainer skips an unreadable command too.
                     queued.receive(record.offset() or 0, wire.decode(record.value() or b"", Sent))
     return queued
 

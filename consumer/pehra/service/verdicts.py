@@ -16,7 +16,7 @@ from pehra.messages.layout import laid_out
 from pehra.messages.outgoing import utc_texts
 from pehra.stages.fold import Stream
 
-_SAYS: dict[int, dict[str, object]] = {
+_FIELDS_OF_VERDICT: dict[int, dict[str, object]] = {
     FRAUD: {"fraud": True},
     GOOD: {"fraud": False},
     FAILED: {"outcome": "failed"},
@@ -25,7 +25,7 @@ _SAYS: dict[int, dict[str, object]] = {
 
 
 def send_labels(cluster: Cluster, ids: Sequence[str], rows: Array) -> None:
-    """Returns once Kafka has these LABEL rows. They go to the first topic that would read them rightly."""
+    """Returns once Kafka has these LABEL rows. They go to the first topic whose layout can hold them."""
     settings = cluster.settings
     for topic in (None, *settings.input.label_topics):
         messages = _messages(ids, rows, topic.columns if topic else settings.input.label_columns)
@@ -46,7 +46,13 @@ def _messages(ids: Sequence[str], rows: Array, columns: Mapping[str, str]) -> li
     return [
         orjson.dumps(
             laid_out(
-                {"id": id, **_SAYS[verdict], "source": source.decode(errors="ignore"), "time": time}, columns
+                {
+                    "id": id,
+                    **_FIELDS_OF_VERDICT[verdict],
+                    "source": source.decode(errors="ignore"),
+                    "time": time,
+                },
+                columns,
             )
         )
         for id, verdict, source, time in fields

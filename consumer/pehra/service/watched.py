@@ -13,10 +13,10 @@ class _Stamp(NamedTuple):
 
 
 class WatchedFile:
-    """Make it before the file is first read, so that no edit can fall between the two."""
+    """Create this before the file is first read, or an edit between the two would go unnoticed."""
 
     def __init__(self, path: Path | None, cleared: str) -> None:
-        """`cleared` is what the file holds when it is meant to say nothing."""
+        """`cleared` is what a user should write to empty the file on purpose."""
         self._path, self._cleared = path, cleared
         self._stamp = self._look()
 

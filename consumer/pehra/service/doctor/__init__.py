@@ -21,9 +21,9 @@ _CHECKS = {
 
 
 def examine(cluster: Cluster) -> Iterator[tuple[str, Finding]]:
-    """Each check's findings. One that cannot be made fails, and the others go on."""
+    """Each check's findings. A check that raises counts as failed, and the others still run."""
     cluster.check_client_settings()
-    cluster.existing_topics()  # with no connection, there is nothing more to learn
+    cluster.existing_topics()  # This raises if no broker answers, which spares every check its timeout.
     for name, check in _CHECKS.items():
         try:
             yield from ((name, finding) for finding in check(cluster))

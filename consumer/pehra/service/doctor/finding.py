@@ -7,4 +7,4 @@ class Finding(NamedTuple):
     verdict: Literal["ok", "warn", "fail"]
     """A failure would stop Pehra, or leave most payments unscored."""
     text: str
-    """With its remedy, unless all is well."""
+    """What was found and, for a warning or a failure, the remedy."""

@@ -57,7 +57,7 @@ def sample(cluster: Cluster) -> Iterator[Finding]:
             parse = parser.payments if key == Stream.TRANSACTIONS else parser.labels
             [batch] = decoding.incoming(records)
             block, rejections = parse(batch.values, batch.arrived_ms)
-            yield _verdict(
+            yield _finding(
                 topic, len(records), len(block.rows), [rejection.reason for rejection in rejections]
             )
 
@@ -70,7 +70,7 @@ def _newest(reader: Reader, topic: str) -> list[Message]:
     return records
 
 
-def _verdict(topic: str, sampled: int, read: int, reasons: list[str]) -> Finding:
+def _finding(topic: str, sampled: int, read: int, reasons: list[str]) -> Finding:
     text = f"Of the newest {sampled:,} messages in {topic}, {read:,} can be used"
     if skipped := sampled - read - len(reasons):
         text += f", and the settings skip {skipped:,}"
