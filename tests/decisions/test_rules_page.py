@@ -1,4 +1,4 @@
-"""The examples of docs/rules.md give what the page says."""
+"""The examples of the pages on rules and aggregates give what those pages say."""
 
 import json
 import re
@@ -16,9 +16,8 @@ from pehra.settings import Settings
 from tests.support.actions import answers
 
 ROOT = Path(__file__).parents[2]
-BLOCKS = re.findall(
-    r"^```(\w+)\n(.*?)^```", (ROOT / "docs/rules.md").read_text(encoding="utf-8"), re.M | re.S
-)
+PAGES = "".join((ROOT / f"docs/{name}.md").read_text(encoding="utf-8") for name in ("rules", "aggregates"))
+BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", PAGES, re.M | re.S)
 EXAMPLES = [
     [text for _, text in BLOCKS[at : at + 3]]
     for at in range(len(BLOCKS))

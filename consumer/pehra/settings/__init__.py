@@ -46,7 +46,9 @@ class Settings(BaseSettings):
     schema_registry: SchemaRegistry = SchemaRegistry()
     input: Input = Input()
     signals: Signals = Signals()
-    aggregates: Aggregates = setting((), "Your own windowed counts and sums. docs/rules.md has examples.")
+    aggregates: Aggregates = setting(
+        (), "Your own windowed counts and sums. See [Aggregates](aggregates.md)."
+    )
     labels: Labels = Labels()
     learning: Learning = Learning()
     decisions: Decisions = Decisions()
