@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -24,21 +25,20 @@ _IMPORT = re.compile(r"^from pehra\.([\w.]+) import", re.MULTILINE)
 
 def kernel(function: _Function) -> _Function:
     """Compile a function on first use, and keep the machine code for later starts."""
-    return _compile(function)
-
-
-def inlined(function: _Function) -> _Function:
-    """A kernel's helper that allocates nothing. Counting references to its arrays would cost 10 ns a call."""
-    return _compile(function, forceinline=True, _nrt=False)
-
-
-def _compile(function: _Function, **options: bool) -> _Function:
     users_choice = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(_cache_root() / _fingerprint(Path(function.__code__.co_filename)))
     try:
-        return cast(_Function, numba.njit(cache=True, error_model="numpy", **options)(function))
+        return cast(_Function, numba.njit(cache=True, error_model="numpy")(function))
     finally:
         numba.config.CACHE_DIR = users_choice
+
+
+def inlined(function: _Function) -> _Function:
+    """A helper that is compiled into the kernels that call it. Called from Python, it stays plain Python.
+
+    It may allocate nothing, because it counts no references to its arrays, which would cost 10 ns a call.
+    """
+    return cast(_Function, register_jitable(forceinline=True, _nrt=False, error_model="numpy")(function))
 
 
 @cache

@@ -27,11 +27,17 @@ class Index:
 
     def put(self, keys: Array, values: Array) -> Array:
         """Returns the value that each key had until then, or ABSENT."""
-        while self._size + len(keys) > _MAX_LOAD * len(self._cells):
-            self._cells = _doubled(self._cells)
+        self._reserve(len(keys))
         added, replaced = _put(self._cells, np.ascontiguousarray(keys), np.ascontiguousarray(values))
         self._size += added
         return replaced
+
+    def add(self, keys: Array) -> tuple[Array, Array]:
+        """Give each new key the value ABSENT. Returns every key's value, and the distinct new keys."""
+        self._reserve(len(keys))
+        values, new_keys = _add(self._cells, np.ascontiguousarray(keys))
+        self._size += len(new_keys)
+        return values, new_keys
 
     def items(self) -> tuple[Array, Array]:
         """Every key and its value, in the order of the keys."""
@@ -41,6 +47,10 @@ class Index:
 
     def remove(self, keys: Array) -> None:
         self._size -= _remove(self._cells, np.ascontiguousarray(keys))
+
+    def _reserve(self, more: int) -> None:
+        while self._size + more > _MAX_LOAD * len(self._cells):
+            self._cells = _doubled(self._cells)
 
 
 class KeyedRows:
@@ -62,15 +72,13 @@ class KeyedRows:
 
     def slots(self, keys: Array) -> Array:
         """The slot of each key. A new key gets a row of zeros."""
-        slots = self._index.find(keys)
-        new = slots == ABSENT
-        if new.any():
-            fresh, repeats = np.unique(keys[new], return_inverse=True)
-            given = self._allocate(len(fresh))
-            self.rows["key"][given] = fresh
-            self._index.put(fresh, given)
-            slots[new] = given[repeats]
-        return slots
+        slots, new_keys = self._index.add(keys)
+        if not len(new_keys):
+            return slots
+        given = self._allocate(len(new_keys))
+        self.rows["key"][given] = new_keys
+        self._index.put(new_keys, given)
+        return self._index.find(keys)
 
     def remove(self, slots: Array) -> None:
         """Empty the given distinct, occupied slots."""
@@ -139,6 +147,18 @@ def _put(cells: Array, keys: Array, values: Array) -> tuple[int, Array]:
         replaced[i] = cell.value if cell.key else ABSENT
         cell.key, cell.value = keys[i], values[i]
     return added, replaced
+
+
+@kernel
+def _add(cells: Array, keys: Array) -> tuple[Array, Array]:
+    values, new_keys, added = np.empty(len(keys), np.int64), np.empty_like(keys), 0
+    for i in range(len(keys)):
+        cell = cells[_probe(cells, keys[i])]
+        if not cell.key:
+            cell.key, cell.value, new_keys[added] = keys[i], ABSENT, keys[i]
+            added += 1
+        values[i] = cell.value
+    return values, new_keys[:added]
 
 
 @kernel

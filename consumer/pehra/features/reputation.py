@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from pehra.arrays import conformed
-from pehra.compiled import Array, Record, kernel
+from pehra.compiled import Array, Record, inlined, kernel
 from pehra.index import ABSENT, KeyedRows
 from pehra.messages.events import FRAUD, GOOD
 from pehra.units import DAY_MS, SECOND_MS
@@ -54,6 +54,7 @@ STANDING = np.dtype(
         )
     ]
 )
+_UNREPORTED = np.full(1, np.nan, STANDING)
 
 
 class Reputation:
@@ -65,11 +66,8 @@ class Reputation:
 
     def standings(self, payments: Array) -> Array:
         """How each payment's payer, payee and device stand: one row a role, NaN for no reports."""
-        standings = np.full((len(ROLES), len(payments), STANDING.itemsize // 8), np.nan).view(STANDING)[
-            ..., 0
-        ]
-        slots = self._table.find(_keys(payments).ravel())
-        _stand(self._table.rows, slots, np.ascontiguousarray(payments["time_ms"]), standings.reshape(-1))
+        standings = np.empty((len(ROLES), len(payments)), STANDING)
+        _stand(self._table.rows, self._table.find(_keys(payments).ravel()), payments, standings)
         return standings
 
     def tell(self, examples: Array) -> tuple[Array, Array]:
@@ -117,10 +115,14 @@ class Reputation:
         return changed
 
 
+@kernel
 def _keys(payments: Array) -> Array:
     """One row a role. An address has one reputation as a payer and another as a payee."""
-    hashes = np.array([payments[role] for role in ROLES])
-    return np.where(hashes, hashes ^ _ROLE_SALTS[:, None], np.uint64(0))
+    keys = np.empty((len(ROLES), len(payments)), np.uint64)
+    for i, payment in enumerate(payments):
+        for role, address in enumerate((payment.payer, payment.payee, payment.device)):
+            keys[role, i] = address ^ _ROLE_SALTS[role] if address else address
+    return keys
 
 
 @kernel
@@ -242,15 +244,16 @@ def _take_out(times: Array, time_s: int) -> int:
 
 
 @kernel
-def _stand(rows: Array, slots: Array, times_ms: Array, standings: Array) -> None:
-    for k in range(len(slots)):
-        if slots[k] != ABSENT:
-            row, now_s = rows[slots[k]], times_ms[k % len(times_ms)] // SECOND_MS
-            if now_s - row.fraud_s[0] < FORGOTTEN_AFTER_S:
-                _summarise(row, now_s, standings[k])
+def _stand(rows: Array, slots: Array, payments: Array, standings: Array) -> None:
+    for role in range(len(ROLES)):
+        for i in range(len(payments)):
+            slot, now_s = slots[role * len(payments) + i], payments[i].time_ms // SECOND_MS
+            standings[role, i] = _UNREPORTED[0]
+            if slot != ABSENT and now_s - rows[slot].fraud_s[0] < FORGOTTEN_AFTER_S:
+                _summarise(rows[slot], now_s, standings[role, i])
 
 
-@kernel
+@inlined
 def _goods_after(row: Record, time_s: int) -> int:
     count = 0
     while count < len(row.good_s) and row.good_s[count] > time_s:
@@ -258,7 +261,7 @@ def _goods_after(row: Record, time_s: int) -> int:
     return count
 
 
-@kernel
+@inlined
 def _summarise(row: Record, now_s: int, standing: Record) -> None:
     goods_since = _goods_after(row, row.fraud_s[0])
     broken_s = row.good_s[goods_since] if goods_since < len(row.good_s) else 0
