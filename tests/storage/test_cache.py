@@ -36,8 +36,8 @@ ROWS.known["label_ms"][::7] = 5
 
 
 def save(cache, folder):
-    folder.write(cache.state())
-    cache.settle(folder.snapshot_path)
+    folder.write(cache.flush())
+    cache.tidy(folder.snapshot_path)
 
 
 def assert_whole(folder):

@@ -1,6 +1,5 @@
 """How long reports take to come, which sets how long the patient member waits."""
 
-import numpy as np
 from msgspec import Struct
 
 from pehra.compiled import Array
@@ -19,4 +18,11 @@ class ReportDelays(Struct):
 
     def note(self, delays_ms: Array) -> None:
         self.latest_ms = [*self.latest_ms, *delays_ms[-_REMEMBERED:].tolist()][-_REMEMBERED:]
-        self.most_within_ms = int(_SLACK * np.quantile(self.latest_ms, _SHARE))
+        self.most_within_ms = int(_SLACK * _quantile(sorted(self.latest_ms), _SHARE))
+
+
+def _quantile(ordered: list[int], share: float) -> float:
+    """As `np.quantile`, which would take longer than all else that a report needs."""
+    below, part = divmod(share * (len(ordered) - 1), 1)
+    low, high = ordered[int(below)], ordered[int(below) + (part > 0)]
+    return low + part * (high - low)

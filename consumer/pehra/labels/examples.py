@@ -1,7 +1,11 @@
 """How labels and silence become examples for the trainer."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 
+from pehra.arrays import joined
 from pehra.compiled import Array, Record, kernel
 from pehra.labels.rule import OUTCOMES, apply_label, reportable, verdict
 from pehra.messages.events import FRAUD, UNKNOWN
@@ -12,23 +16,46 @@ from pehra.units import DAY_MS
 _OUTCOME_COUNT = len(OUTCOMES)
 
 
-@kernel
-def of_labels(
-    payments: Array,
-    known: Array,
-    turns: Array,
-    labels: Array,
-    places: Array,
-    share: float,
-    examples: Array,
-) -> tuple[Array, Array]:
-    """Apply each label to the payment at its place, and write an example for each change of verdict.
+class Changes(NamedTuple):
+    """Changes of verdict, as EXAMPLE rows, and the features of those that were sampled."""
 
-    Reputations hear of a change at once. The weights do only if the payment's turn has passed,
-    and the patient member's if both of its `turns` have.
-    Returns the place of each example's payment, and how many labels had each outcome.
+    rows: Array
+    codes: Array
+
+    @classmethod
+    def join(cls, parts: "list[Changes]") -> "Changes":
+        return cls(joined([part.rows for part in parts]), np.concatenate([part.codes for part in parts]))
+
+    def split(self, most: int) -> "Iterator[Changes]":
+        rows, codes = self
+        while len(rows) > most:
+            sampled = np.count_nonzero(rows["sampled"][:most])
+            yield Changes(rows[:most], codes[:sampled])
+            rows, codes = rows[most:], codes[sampled:]
+        if len(rows):
+            yield Changes(rows, codes)
+
+
+def of_labels(
+    payments: Array, codes: Array, known: Array, turns: Array, labels: Array, places: Array, share: float
+) -> tuple[Changes, dict[str, int]]:
+    """Apply each label to the payment at its place in the first four, and count the labels' outcomes.
+
+    Reputations are updated by a change at once. The weights are only if the payment's turn has passed, and
+    the patient member's if both of its `turns` have.
     """
-    changed, count, outcomes = np.empty_like(places), 0, np.zeros(_OUTCOME_COUNT, np.int64)
+    rows = np.zeros(len(labels), EXAMPLE)
+    count, sampled, outcomes = _write_changes(payments, known, turns, labels, places, share, rows)
+    return Changes(rows[:count], codes.take(sampled, axis=0)), dict(
+        zip(OUTCOMES, outcomes.tolist(), strict=True)
+    )
+
+
+@kernel
+def _write_changes(
+    payments: Array, known: Array, turns: Array, labels: Array, places: Array, share: float, examples: Array
+) -> tuple[int, Array, Array]:
+    count, kept, sampled, outcomes = 0, 0, np.empty_like(places), np.zeros(_OUTCOME_COUNT, np.int64)
     for i, at in enumerate(places):
         was = verdict(payments[at], known[at], turns[at] > 0)
         outcomes[apply_label(known[at], labels[i], was)] += 1
@@ -39,10 +66,9 @@ def of_labels(
             example.was, example.now = was, now
             example.updates_reputation = True
             example.updates_weights, example.updates_patient = turns[at] > 0, turns[at] > 1
-            example.sampled = _sampled(example, share)
-            changed[count] = at
-            count += 1
-    return changed[:count], outcomes
+            example.sampled, sampled[kept] = _sampled(example, share), at
+            count, kept = count + 1, kept + (example.sampled > 0)
+    return count, sampled[:kept], outcomes
 
 
 @kernel
@@ -56,30 +82,26 @@ def count_due(payments: Array, known: Array, silent_before_ms: int, now_ms: int)
     return len(payments)
 
 
-def of_turns(payments: Array, known: Array, patient_too: int, share: float) -> Array:
-    """An example for each payment. So many of the first ones serve the patient member too."""
-    examples = np.zeros(len(payments), EXAMPLE)
-    _write_turns(payments, known, True, patient_too, share, examples)
-    return examples
-
-
-def of_second_turns(payments: Array, known: Array, share: float) -> Array:
-    examples = np.zeros(len(payments), EXAMPLE)
-    _write_turns(payments, known, False, len(payments), share, examples)
-    return examples
+def of_turns(payments: Array, codes: Array, known: Array, share: float, first: bool, patient: int) -> Changes:
+    """An example for each payment's first or second turn. The first `patient` serve the patient member."""
+    rows = np.zeros(len(payments), EXAMPLE)
+    return Changes(rows, codes.take(_write_turns(payments, known, first, patient, share, rows), axis=0))
 
 
 @kernel
 def _write_turns(
     payments: Array, known: Array, first: bool, patient: int, share: float, examples: Array
-) -> None:
+) -> Array:
+    kept, sampled = 0, np.empty(len(payments), np.int64)
     for i, payment in enumerate(payments):
         example = examples[i]
         example.payment, example.label_ms = payment, known[i].label_ms
         example.now = verdict(payment, known[i], True)
         example.updates_reputation = first and known[i].label == UNKNOWN
         example.updates_weights, example.updates_patient = first, i < patient
-        example.sampled = _sampled(example, share)
+        example.sampled, sampled[kept] = _sampled(example, share), i
+        kept += example.sampled > 0
+    return sampled[:kept]
 
 
 @kernel

@@ -12,12 +12,12 @@ from enum import Enum, auto
 import numpy as np
 from msgspec import Struct
 
-from pehra.compiled import Array
+from pehra.compiled import Array, kernel
 from pehra.messages.events import FRAUD
 from pehra.units import MINUTE_MS
 
 _FEW_REPORTS, _MANY_REPORTS, _USUAL_REPORTS = 5, 32, 2000
-_LEAST_SHARE, _MAINSTAY_SHARE = 0.2, 0.05
+_LEAST_SHARE, _BUSY_SHARE = 0.2, 0.05
 _RECENT_MS = 30 * MINUTE_MS
 _EXPECTED_MARGIN = math.log(0.1 / 0.9)
 
@@ -74,28 +74,34 @@ class Guard(Struct):
         return payments
 
 
+@kernel
 def surprises(payments: Array, known: Array) -> Array:
     """The payer and payee of each reported payment, or zeros for a repeat or one that the model expected."""
-    unexpected = (known["label"] != FRAUD) & payments["warm"] & (payments["margin"] < _EXPECTED_MARGIN)
-    return np.where(unexpected[:, None], np.column_stack([payments["payer"], payments["payee"]]), 0)
+    parties = np.zeros((len(payments), 2), np.uint64)
+    for i, payment in enumerate(payments):
+        if known[i].label != FRAUD and payment.warm and payment.margin < np.float32(_EXPECTED_MARGIN):
+            parties[i, 0], parties[i, 1] = payment.payer, payment.payee
+    return parties
 
 
-def independent(parties: Array, usual_payees: Callable[[], Array]) -> Array:
+def independent(parties: Array, find_busy_payees: Callable[[], set[int]]) -> list[int]:
     """The places of the surprises that count. Many reports on one victim or one scam say nothing of the feed.
 
     A payee that usually takes a large part of the traffic is no scam, so each report on it counts.
     """
-    places = parties[:, 0].nonzero()[0]
-    if len(places) < 2:
-        return places
-    places = places[np.unique(parties[places, 0], return_index=True)[1]]
-    payees, counted = parties[places, 1], np.zeros(len(places), bool)
-    counted[np.unique(payees, return_index=True)[1]] = True
-    if not counted.all():
-        usual, counts = np.unique(usual_payees(), return_counts=True)
-        counted |= np.isin(payees, usual[counts >= _MAINSTAY_SHARE * counts.sum()])
-    counting: Array = places[counted]
-    return counting
+    first_of_payer: dict[int, tuple[int, int]] = {}
+    for place, (payer, payee) in enumerate(parties.tolist()):
+        if payer:
+            first_of_payer.setdefault(payer, (place, payee))
+    first_of_payee = {payee: place for place, payee in reversed(first_of_payer.values())}
+    busy = find_busy_payees() if len(first_of_payee) < len(first_of_payer) else set()
+    return [at for at, payee in first_of_payer.values() if payee in busy or first_of_payee[payee] == at]
+
+
+def busy_payees(payees: Array) -> set[int]:
+    """Those that take a large part of these payments."""
+    ordered, reach = np.sort(payees), math.ceil(_BUSY_SHARE * len(payees)) - 1
+    return set(ordered[reach:][ordered[reach:] == ordered[: len(ordered) - reach]].tolist())
 
 
 def _density(serials: Array) -> float:

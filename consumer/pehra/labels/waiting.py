@@ -35,17 +35,19 @@ def pending(labels: Array, sources: Sequence[str], latest_ms: int) -> tuple[Arra
     Returns the latest time too. Dating them on arrival keeps their order, however long any of them waits.
     """
     rows = np.zeros(len(labels), PENDING)
-    rows["id"], rows["time_ms"], rows["verdict"] = labels["id"], labels["time_ms"], labels["verdict"]
-    rows["rank"] = labels["source"] != b""
-    for rank, source in enumerate(reversed(sources), 2):
-        rows["rank"][labels["source"] == source.strip().lower().encode()[:SOURCE_BYTES]] = rank
-    return rows, _date(rows, latest_ms)
+    if np.count_nonzero(named := labels["source"] != b""):
+        rows["rank"] = named
+        for rank, source in enumerate(reversed(sources), 2):
+            rows["rank"][labels["source"] == source.strip().lower().encode()[:SOURCE_BYTES]] = rank
+    return rows, _copy_dated(labels, rows, latest_ms)
 
 
 @kernel
-def _date(rows: Array, latest_ms: int) -> int:
-    for row in rows:
-        row.time_ms = row.time_ms or latest_ms + 1
+def _copy_dated(labels: Array, rows: Array, latest_ms: int) -> int:
+    for i, label in enumerate(labels):
+        row = rows[i]
+        row.id[0], row.id[1], row.verdict = label.id[0], label.id[1], label.verdict
+        row.time_ms = label.time_ms or latest_ms + 1
         latest_ms = max(latest_ms, row.time_ms)
     return latest_ms
 

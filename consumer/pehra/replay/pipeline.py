@@ -16,7 +16,7 @@ from pehra.model.file import ModelFile, write_model
 from pehra.settings import Settings
 from pehra.stages.fold import Count, Stage, Stream, Turn
 from pehra.stages.hops import hops
-from pehra.stages.join import Entry, Join
+from pehra.stages.join import Entry, ReplayJoin
 from pehra.stages.memory import Memory
 from pehra.stages.recall import Recall
 from pehra.stages.score import Score
@@ -38,7 +38,7 @@ class Pipeline:
         self.timekeeper = Timekeeper()
         self.recallers = [Recall(Memory(settings, by)) for by in hops(settings)[:-1]]
         self.scorer = Score(settings, self.serving_state)
-        self.joiner = Join(settings, self.basis, CacheFolder.temporary())
+        self.joiner = ReplayJoin(settings, self.basis, CacheFolder.temporary())
         self.trainer = Train(settings, self.basis)
         self.counts: Counter[Count] = Counter()
         self.frozen = False

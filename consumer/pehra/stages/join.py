@@ -14,17 +14,18 @@ import numpy as np
 from pehra.arrays import conformed, joined
 from pehra.compiled import Array
 from pehra.errors import DamagedCache, PehraError
+from pehra.labels.examples import Changes
 from pehra.labels.rule import KNOWN
-from pehra.labels.waiting import HELD, PENDING
+from pehra.labels.waiting import HELD, PENDING, WaitingLabels
 from pehra.messages import wire
 from pehra.messages.events import Labels
 from pehra.messages.internal import EXAMPLE, CarriedOver, Examples, LabelProgress, Scored, Suspects
 from pehra.model.basis import Basis
 from pehra.settings import Settings
 from pehra.stages.fold import BLOCK_ROWS, Outcome, Send, Stage, Stream, Turn
-from pehra.stages.label_matcher import LabelMatcher
+from pehra.stages.label_matcher import LabelMatcher, Matched
 from pehra.stages.turns import take_turns
-from pehra.storage.cache import Cache
+from pehra.storage.cache import BUFFER_ROWS, Cache
 from pehra.storage.folder import CacheFolder
 from pehra.storage.join_state import CarriedLabels, JoinCheckpoint, JoinSnapshot
 from pehra.storage.pages import Cached
@@ -38,50 +39,53 @@ _SNAPSHOT_ROWS, _ROWS_A_MESSAGE = 250_000, 50
 
 
 class Join(Stage[Entry]):
+    _buffer_rows = BUFFER_ROWS
+
     def __init__(self, settings: Settings, basis: Basis, folder: CacheFolder, start: int = 0) -> None:
         """`start` is the ledger offset at which an empty cache begins."""
         self._rules, self._basis, self._folder = settings.labels, basis, folder
         with folder.guarded():
             snapshot: JoinSnapshot = folder.read(JoinSnapshot) or JoinSnapshot(start)
-            self.cache = Cache(folder.path, basis, snapshot.cache)
+            self.cache = Cache(folder.path, basis, snapshot.cache, self._buffer_rows)
         self.state, self._offset = snapshot.state, snapshot.offset
-        self._labels = LabelMatcher(self._rules, basis, self.cache, snapshot)
-        self._outcome, self._unsaved, self._is_committed = Outcome(), 0, True
+        self._waiting = WaitingLabels(snapshot.labels)
+        self._unsaved, self._is_committed = 0, True
 
     def step(self, messages: Sequence[Entry], turn: Turn) -> Outcome:
-        self._outcome = self._labels.outcome = Outcome()
-        self._is_committed = False
+        outcome, self._is_committed = Outcome(), False
+        labels = LabelMatcher(self._rules, self.cache, self._waiting, self.state)
         with self._folder.guarded():
             for kind, grouped in groupby(messages, type):
                 run: list[Any] = list(grouped)
                 if kind is Scored:
-                    self._take_payments(run)
+                    self._take_payments(run, outcome)
                 else:
                     for message in run:
-                        self._take(message)
+                        self._take(message, labels, outcome)
         self._offset = turn.offset
         self._unsaved += _ROWS_A_MESSAGE * len(messages)
-        return self._outcome
+        return outcome
 
-    def _take(self, message: CarriedOver | CarriedLabels | Labels | LabelProgress | Suspects) -> None:
+    def _take(self, message: Entry, labels: LabelMatcher, outcome: Outcome) -> None:
         state = self.state
         match message:
+            case LabelProgress():
+                self._take_mark(message, labels, outcome)
+            case Labels():
+                self._pass_on(labels.take(message.rows), outcome)
+                self._unsaved += len(message.rows)
+            case Suspects():
+                self._pass_on(labels.end_hold(message.release), outcome)
             case CarriedOver():
-                fresh = self._take_payments([message], conformed(message.known, KNOWN))
+                fresh = self._take_payments([message], outcome, conformed(message.known, KNOWN))
                 state.waiting -= fresh if message.turns else 0
                 state.between_turns += fresh if message.turns == 1 else 0
             case CarriedLabels():
                 state.outages, state.delays = message.outages, message.delays
-                self._labels.adopt(conformed(message.rows, PENDING))
-            case Labels():
-                self._labels.take(message.rows)
-                self._unsaved += len(message.rows)
-            case LabelProgress():
-                self._take_mark(message)
-            case Suspects():
-                self._labels.end_hold(message.release)
+                self._pass_on(labels.adopt(conformed(message.rows, PENDING)), outcome)
 
-    def _take_payments(self, blocks: Sequence[Scored], known: Array | None = None) -> int:
+    def _take_payments(self, blocks: Sequence[Scored], outcome: Outcome, known: Array | None = None) -> int:
+        """Returns how many of them were not in the cache yet."""
         payments = joined([block.rows for block in blocks])
         codes = np.concatenate([self._basis.adopt_codes(block.features, block.codes) for block in blocks])
         self.state.rule_sets |= {block.rule_set.id: block.rule_set for block in blocks if block.rule_set}
@@ -89,40 +93,52 @@ class Join(Stage[Entry]):
             known = np.zeros(len(payments), KNOWN)
             known["failed"] = payments["failed"]
         fresh = self.cache.append(Cached(payments, codes, known))
-        self._labels.waiting.match(payments["id"])
+        self._waiting.match(payments["id"])
         self.state.note_payments(payments, fresh)
-        self._outcome.counts["repeats", "join"] += len(payments) - fresh
+        outcome.counts["repeats", "join"] += len(payments) - fresh
         self._unsaved += len(payments)
         return fresh
 
-    def _take_mark(self, mark: LabelProgress) -> None:
+    def _take_mark(self, mark: LabelProgress, labels: LabelMatcher, outcome: Outcome) -> None:
         state = self.state
         state.note_mark(mark, self._rules.window_ms)
-        self._labels.settle(idle=mark.written_ms - state.busy_ms > _IDLE_MS)
+        self._pass_on(labels.match(idle=mark.written_ms - state.busy_ms > _IDLE_MS), outcome)
         read_ms = state.watermark.at(state.time.now_ms)
         heard_ms = state.outages.believed_until(read_ms)
-        if parts := list(take_turns(self.cache, state, self._rules, heard_ms)):
-            self._labels.send(
-                joined([rows for rows, _ in parts]), np.concatenate([codes for _, codes in parts])
-            )
-
+        if turns := list(take_turns(self.cache, state, self._rules, heard_ms)):
+            self._send(Changes.join(turns), outcome)
         if state.in_backlog and state.reported_ms != state.time.now_ms:
             state.reported_ms = state.time.now_ms
             no_codes = np.zeros((0, len(self._basis.names)), np.uint16)
             progress = Examples(np.zeros(0, EXAMPLE), self._basis.names, no_codes, state.reported_ms)
-            self._outcome.sends.append(Send(Stream.EXAMPLES, progress))
-        self._expire(mark, read_ms, reports_stopped=heard_ms < read_ms)
-
-    def _expire(self, mark: LabelProgress, read_ms: int, reports_stopped: bool) -> None:
-        state, settled_ms = self.state, self.state.time.settled_ms
+            outcome.sends.append(Send(Stream.EXAMPLES, progress))
         # In a backlog one scorer may be ahead of another, so a payment that seems overdue may yet come.
-        self._labels.expire(payments_may_lag=mark.written_ms - state.backlog_ms <= MINUTE_MS)
-        self.cache.age(state.time.now_ms, self._rules.window_ms)
+        self._pass_on(
+            labels.expire(payments_may_lag=mark.written_ms - state.backlog_ms <= MINUTE_MS), outcome
+        )
+        self._expire_payments(read_ms, reports_stopped=heard_ms < read_ms)
+
+    def _expire_payments(self, read_ms: int, reports_stopped: bool) -> None:
+        state, window_ms = self.state, self._rules.window_ms
+        self.cache.age(state.time.now_ms, window_ms)
         # Payments that still wait for their turn leave only if the reports have stopped for a whole window.
         keep_from = self.cache.stop - (0 if reports_stopped else state.waiting + state.between_turns)
-        if self.cache.expire(min(settled_ms, read_ms) - self._rules.window_ms, state.time.now_ms, keep_from):
+        if self.cache.expire(min(state.time.settled_ms, read_ms) - window_ms, state.time.now_ms, keep_from):
             state.fit(self.cache.stop - self.cache.start)
             self._unsaved = _SNAPSHOT_ROWS  # the files can go only after a snapshot
+
+    def _pass_on(self, matched: Matched, outcome: Outcome) -> None:
+        for name, count in matched.outcomes.items():
+            if count:
+                outcome.counts["labels", name] += count
+        if matched.changes:
+            self._send(matched.changes, outcome)
+
+    def _send(self, changes: Changes, outcome: Outcome) -> None:
+        for rows, codes in changes.split(BLOCK_ROWS):
+            message = Examples(rows, self._basis.names, codes, rule_sets=tuple(self.state.rule_sets.values()))
+            outcome.sends.append(Send(Stream.EXAMPLES, message))
+            self.state.rule_sets.clear()
 
     def carried_over(self) -> Iterator[CarriedOver]:
         """The whole cache, for a warm start: reports on the history will keep coming for a window."""
@@ -134,7 +150,7 @@ class Join(Stage[Entry]):
                 yield CarriedOver(rows.payments, self._basis.names, rows.codes, rows.known, turns)
 
     def waiting_labels(self) -> Array:
-        return self._labels.waiting.rows()
+        return self._waiting.rows()
 
     def status(self) -> dict[str, float]:
         state, now_ms = self.state, self.state.time.now_ms
@@ -142,7 +158,7 @@ class Join(Stage[Entry]):
         return {
             "cached_payments": self.cache.stop - self.cache.start,
             "waiting_payments": state.waiting,
-            "suspect_labels": self._labels.waiting.count(HELD),
+            "suspect_labels": self._waiting.count(HELD),
             "reports_stopped": state.outages.believed_until(read_ms) < read_ms,
             "label_lag_seconds": (now_ms - max(read_ms, state.began_ms or now_ms)) / 1000,
             "payment_time_seconds": now_ms / 1000,
@@ -163,9 +179,9 @@ class Join(Stage[Entry]):
     def _snapshot(self) -> None:
         with self._folder.guarded():
             self._folder.write(
-                JoinSnapshot(self._offset, self.state, self.cache.state(), self._labels.waiting.rows())
+                JoinSnapshot(self._offset, self.state, self.cache.flush(), self._waiting.rows())
             )
-            self.cache.settle(self._folder.snapshot_path, self._folder.casebook_path)
+            self.cache.tidy(self._folder.snapshot_path, self._folder.casebook_path)
         self._unsaved = 0
 
     def redo_from(self, checkpoint: bytes) -> int:
@@ -178,7 +194,6 @@ class Join(Stage[Entry]):
     def resume(self, checkpoint: bytes) -> None:
         """The checkpoint is exact, while a rebuild may have begun after the ledger's start had expired."""
         rebuilt, self.state = self.state, wire.decode(checkpoint, JoinCheckpoint)
-        self._labels.state = self.state
         self.state.fit(self.cache.stop - self.cache.start)
         self.state.time = self.state.time if self.state.time.now_ms else rebuilt.time  # format 1 had none
 
@@ -186,3 +201,14 @@ class Join(Stage[Entry]):
         if self._is_committed and self._unsaved:
             with suppress(DamagedCache, PehraError):  # the ledger has all that this would have saved
                 self._snapshot()
+
+
+class ReplayJoin(Join):
+    """JOIN for a run that is never resumed. With no snapshots, only what overflows memory is written."""
+
+    _buffer_rows = 2**19  # 140 MB with the default features
+
+    def _snapshot(self) -> None:
+        with self._folder.guarded():
+            self.cache.tidy(sync=False)
+        self._unsaved = 0

@@ -1,134 +1,144 @@
 """The half of JOIN that takes labels to their payments, past the guard, or keeps them until it can."""
 
+from collections import Counter
+from typing import NamedTuple
+
 import numpy as np
 
-from pehra.arrays import joined
+from pehra.arrays import distinct, joined
 from pehra.compiled import Array
 from pehra.index import ABSENT
 from pehra.labels import examples
-from pehra.labels.guard import Fate, independent, surprises
-from pehra.labels.rule import OUTCOMES
+from pehra.labels.examples import Changes
+from pehra.labels.guard import Fate, busy_payees, independent, surprises
 from pehra.labels.waiting import EARLY, HELD, NOT_WAITING, PARKED, SCHEDULED, WaitingLabels, pending
 from pehra.messages.events import FRAUD
-from pehra.messages.internal import EXAMPLE, Examples
-from pehra.model.basis import Basis
 from pehra.settings.labels import Labels
-from pehra.stages.fold import BLOCK_ROWS, Outcome, Send, Stream
 from pehra.storage.cache import Cache
-from pehra.storage.join_state import JoinSnapshot
+from pehra.storage.join_state import JoinCheckpoint
 from pehra.storage.pages import PAGE_ROWS
 from pehra.units import HOUR_MS
 
 _ALWAYS = np.iinfo(np.int64).max
+_USUAL_PAGES = 8
+
+Outcomes = Counter[str]
+"""How many labels had each outcome, by its name in `pehra_labels_total`."""
+
+
+class Matched(NamedTuple):
+    outcomes: Outcomes
+    changes: Changes | None = None
 
 
 class LabelMatcher:
-    def __init__(self, rules: Labels, basis: Basis, cache: Cache, snapshot: JoinSnapshot) -> None:
-        self.state, self.waiting = snapshot.state, WaitingLabels(snapshot.labels)
-        self.outcome = Outcome()
-        """Of the step that is under way."""
-        self._rules, self._cache, self._features = rules, cache, basis.names
+    def __init__(self, rules: Labels, cache: Cache, waiting: WaitingLabels, state: JoinCheckpoint) -> None:
+        self._rules, self._cache, self._waiting, self._state = rules, cache, waiting, state
 
-    def take(self, labels: Array) -> None:
-        latest_ms = max(self.state.label_ms, self.state.time.now_ms)
-        rows, self.state.label_ms = pending(labels, self._rules.sources, latest_ms)
-        self.settle(rows)
+    def take(self, labels: Array) -> Matched:
+        """LABEL rows that have just been read."""
+        latest_ms = max(self._state.label_ms, self._state.time.now_ms)
+        rows, self._state.label_ms = pending(labels, self._rules.sources, latest_ms)
+        return self.match(rows)
 
-    def end_hold(self, release: bool) -> None:
-        held = self.waiting.take(HELD)
-        self._count("released" if release else "discarded", len(held))
-        if release and len((ready := self._ready(held, _ALWAYS))[0]):
-            self._apply(*ready)
-
-    def adopt(self, labels: Array) -> None:
-        """Take over labels that were waiting in another partition."""
-        self._count("overflowed", self.waiting.add(labels))
-
-    def expire(self, payments_may_lag: bool) -> None:
-        settled_ms = self.state.time.settled_ms
-        self._count("discarded", len(self.waiting.take(HELD, settled_ms)))
-        if not payments_may_lag and settled_ms - self.state.began_ms > self._rules.hold_ms:
-            self._count("unmatched", len(self.waiting.take(EARLY, settled_ms // HOUR_MS * HOUR_MS)))
-
-    def settle(self, new: Array | None = None, idle: bool = False) -> None:
-        """Apply these labels and those that have been waiting, as far as each can be."""
+    def match(self, *new: Array, idle: bool = False) -> Matched:
+        """Apply the labels that have been waiting, and any new ones, as far as each can be."""
+        outcomes = Outcomes()
         # In a backlog the reports are all there at once. Each counts from its own time, as it would live.
-        due_ms = self.state.time.now_ms if self.state.in_backlog else _ALWAYS
-        parts = [self.waiting.take(PARKED), self.waiting.take(SCHEDULED, due_ms), new]
-        if not (labels := [part for part in parts if part is not None and len(part)]):
-            return
-        rows, found = self._ready(joined(labels), due_ms)
-        # News of an outcome comes from the payments themselves, so a broken feed of reports must not hold it.
-        judged = (rows["verdict"] <= FRAUD) & self._rules.guard
-        if judged.any() and not self._passes_guard(rows.compress(judged), found[judged], idle):
-            rows, found = rows.compress(~judged), found[~judged]
-        if len(rows):
-            self._apply(rows, found)
+        due_ms = self._state.time.now_ms if self._state.in_backlog else _ALWAYS
+        parts = self._waiting.take(PARKED), self._waiting.take(SCHEDULED, due_ms), *new
+        if not (blocks := [part for part in parts if len(part)]):
+            return Matched(outcomes)
+        labels, serials = self._ready(joined(blocks), due_ms, outcomes)
+        if self._rules.guard:
+            labels, serials = self._past_guard(labels, serials, idle, outcomes)
+        return self._apply(labels, serials, outcomes)
 
-    def _ready(self, labels: Array, due_ms: int) -> tuple[Array, Array]:
+    def end_hold(self, release: bool) -> Matched:
+        """The operator's decision on the labels that the guard holds."""
+        held = self._waiting.take(HELD)
+        if not release:
+            return Matched(Counter(discarded=len(held)))
+        outcomes = Counter(released=len(held))
+        return self._apply(*self._ready(held, _ALWAYS, outcomes), outcomes)
+
+    def adopt(self, labels: Array) -> Matched:
+        """Take over labels that were waiting in another partition."""
+        return Matched(Counter(overflowed=self._waiting.add(labels)))
+
+    def expire(self, payments_may_lag: bool) -> Matched:
+        outcomes, settled_ms = Outcomes(), self._state.time.settled_ms
+        outcomes["discarded"] = len(self._waiting.take(HELD, settled_ms))
+        if not payments_may_lag and settled_ms - self._state.began_ms > self._rules.hold_ms:
+            outcomes["unmatched"] = len(self._waiting.take(EARLY, settled_ms // HOUR_MS * HOUR_MS))
+        return Matched(outcomes)
+
+    def _ready(self, labels: Array, due_ms: int, outcomes: Outcomes) -> tuple[Array, Array]:
         """The labels that can be applied now, and their payments' serials. New ones that cannot are kept."""
-        found = self._cache.find(labels["id"])
-        absent, new = found == ABSENT, labels["why"] == NOT_WAITING
-        ahead = new & ~absent & (labels["time_ms"] > due_ms)
-        if not (absent | ahead).any():
-            return labels, found
-        early = labels.compress(absent & new)
-        self._count("early", len(early))
-        self._wait(early, EARLY, np.maximum(early["time_ms"], self.state.time.now_ms) + self._rules.hold_ms)
-        self._wait(labels.compress(ahead), SCHEDULED, labels["time_ms"][ahead])
-        self._count("unmatched", int((absent & ~new).sum()))  # their payments expired while they waited
-        return labels.compress(~absent & ~ahead), found[~absent & ~ahead]
+        serials = self._cache.find(labels["id"])
+        absent, new = serials == ABSENT, labels["why"] == NOT_WAITING
+        unready = absent | (new & (labels["time_ms"] > due_ms))
+        if not np.count_nonzero(unready):
+            return labels, serials
+        early, ahead = labels.compress(absent & new), labels.compress(unready & ~absent)
+        dropped_ms = np.maximum(early["time_ms"], self._state.time.now_ms) + self._rules.hold_ms
+        outcomes["early"] += len(early)
+        outcomes["overflowed"] += self._waiting.put(early, EARLY, dropped_ms)
+        outcomes["overflowed"] += self._waiting.put(ahead, SCHEDULED, ahead["time_ms"])
+        outcomes["unmatched"] += int((absent & ~new).sum())  # their payments expired while they waited
+        return labels.compress(~unready), serials[~unready]
 
-    def _apply(self, labels: Array, found: Array) -> None:
-        serials, places = np.unique(found, return_inverse=True)
-        cached = self._cache.pick(serials)
-        turns, rows = self.state.turns_had(self._cache.stop - serials), np.zeros(len(labels), EXAMPLE)
-        changed, outcomes = examples.of_labels(
-            cached.payments, cached.known, turns, labels, places, self._rules.sample, rows
-        )
-        self._cache.update(serials, cached.known)
-        for outcome, count in zip(OUTCOMES, outcomes.tolist(), strict=True):
-            self._count(outcome, count)
-        if (reports := rows["now"] == FRAUD).any():
-            self.state.delays.note(self.state.time.now_ms - rows["payment"]["time_ms"][reports])
-            self.state.outages.hear(self.state.time.now_ms)
-        self.send(rows[: len(changed)], cached.codes[changed])
+    def _past_guard(
+        self, labels: Array, serials: Array, idle: bool, outcomes: Outcomes
+    ) -> tuple[Array, Array]:
+        """Those that may be applied now. The rest are parked or held."""
+        # News of an outcome comes from the payments themselves, so a broken feed of reports must not hold it.
+        state, judged = self._state, labels["verdict"] <= FRAUD
+        if not np.count_nonzero(judged):
+            return labels, serials
+        reported = self._unexpected_reports(labels, serials)
+        fate = state.guard.judge(reported, state.payments, state.time.now_ms, idle)
+        if fate is Fate.APPLY:
+            return labels, serials
+        stopped = labels.compress(judged)
+        if fate is Fate.PARK:
+            outcomes["parked"] += int((stopped["why"] != PARKED).sum())
+            outcomes["overflowed"] += self._waiting.put(stopped, PARKED, 0)
+        else:
+            outcomes["suspect"] += len(stopped)
+            outcomes["overflowed"] += self._waiting.put(
+                stopped, HELD, state.time.now_ms + self._rules.window_ms
+            )
+        return labels.compress(~judged), serials[~judged]
 
-    def _passes_guard(self, labels: Array, serials: Array, idle: bool) -> bool:
-        state = self.state
-        if len(unseen := ((labels["verdict"] == FRAUD) & (labels["why"] != PARKED)).nonzero()[0]):
+    def _unexpected_reports(self, labels: Array, serials: Array) -> Array:
+        """The serials of the reported payments that the guard counts."""
+        reports = (labels["verdict"] == FRAUD).nonzero()[0]
+        if len(unseen := reports[labels["why"][reports] != PARKED]):
             unseen = unseen[serials[unseen].argsort()]
             cached = self._cache.pick(serials[unseen])
             labels["surprise"][unseen] = surprises(cached.payments, cached.known)
-        reported = serials[independent(labels["surprise"], self._usual_payees)]
-        fate = state.guard.judge(reported, state.payments, state.time.now_ms, idle)
-        if fate is Fate.PARK:
-            self._count("parked", int((labels["why"] != PARKED).sum()))
-            self._wait(labels, PARKED, 0)
-        elif fate is Fate.HOLD:
-            self._count("suspect", len(labels))
-            self._wait(labels, HELD, state.time.now_ms + self._rules.window_ms)
-        return fate is Fate.APPLY
+        counted: Array = serials[reports[independent(labels["surprise"][reports], self._busy_payees)]]
+        return counted
 
-    def _usual_payees(self) -> Array:
-        """Those of a few pages from across the older half of the cache, before any scam of today."""
+    def _busy_payees(self) -> set[int]:
+        """By a few pages from across the older half of the cache, before any scam of today."""
         start, stop = self._cache.start, self._cache.stop
-        firsts = np.unique(np.linspace(start, (start + stop) // 2, 8, dtype=int) // PAGE_ROWS) * PAGE_ROWS
-        return np.concatenate(
-            [self._cache.read(at, at + PAGE_ROWS).payments["payee"] for at in firsts.tolist()]
-        )
+        step = (stop - start) // 2 / (_USUAL_PAGES - 1)
+        firsts = {int(start + page * step) // PAGE_ROWS * PAGE_ROWS for page in range(_USUAL_PAGES)}
+        pages = (self._cache.read(first, min(first + PAGE_ROWS, stop)) for first in firsts)
+        return busy_payees(np.concatenate([page.payments["payee"] for page in pages]))
 
-    def _wait(self, labels: Array, why: int, due_ms: Array | int) -> None:
-        self._count("overflowed", self.waiting.put(labels, why, due_ms))
-
-    def _count(self, outcome: str, labels: int) -> None:
-        if labels:
-            self.outcome.counts["labels", outcome] += labels
-
-    def send(self, rows: Array, codes: Array) -> None:
-        for start in range(0, len(rows), BLOCK_ROWS):
-            block = rows[start : start + BLOCK_ROWS]
-            sampled = codes[start : start + BLOCK_ROWS][block["sampled"] > 0]
-            message = Examples(block, self._features, sampled, rule_sets=tuple(self.state.rule_sets.values()))
-            self.outcome.sends.append(Send(Stream.EXAMPLES, message))
-            self.state.rule_sets.clear()
+    def _apply(self, labels: Array, found: Array, outcomes: Outcomes) -> Matched:
+        if not len(labels):
+            return Matched(outcomes)
+        state, serials = self._state, distinct(found)
+        cached, turns = self._cache.pick(serials), state.turns_had(self._cache.stop - serials)
+        places = serials.searchsorted(found)
+        changes, by_rule = examples.of_labels(*cached, turns, labels, places, self._rules.sample)
+        self._cache.update(serials, cached.known)
+        if len(reported_ms := changes.rows["payment"]["time_ms"][changes.rows["now"] == FRAUD]):
+            state.delays.note(state.time.now_ms - reported_ms)
+            state.outages.hear(state.time.now_ms)
+        outcomes.update(by_rule)
+        return Matched(outcomes, changes)

@@ -8,6 +8,7 @@ from xxhash import xxh3_64_digest
 
 from pehra.compiled import Array, kernel
 from pehra.errors import DamagedCache
+from pehra.index import ABSENT
 
 _KEYS_A_WORD = 4
 """Sixteen bits of filter for each key let through one miss in 200."""
@@ -32,9 +33,9 @@ class IdFile:
         body = b"".join([_filter_of(keys, _words(len(keys))).data, keys.data, places.astype("<u4").data])
         return xxh3_64_digest(body) + body
 
-    def find(self, keys: Array, first_serial: int, serials: Array) -> None:
-        """Write the serial number of each key that is here into `serials`."""
-        _find(self._filter, self._keys, self._places, keys, first_serial, serials)
+    def find(self, keys: Array, first_serial: int, serials: Array) -> int:
+        """Write the serial number of each key that is here into `serials`. Returns how many are ABSENT."""
+        return _find(self._filter, self._keys, self._places, keys, first_serial, serials)
 
 
 def _words(count: int) -> int:
@@ -62,10 +63,13 @@ def _filter_of(keys: Array, words: int) -> Array:
 @kernel
 def _find(
     bloom: Array, sorted_keys: Array, places: Array, keys: Array, first_serial: int, serials: Array
-) -> None:
+) -> int:
+    absent = 0
     for i, key in enumerate(keys):
         word, bits = _word_and_bits(key, len(bloom))
         if bloom[word] & bits == bits:
             at = min(np.searchsorted(sorted_keys, key), len(sorted_keys) - 1)
             if sorted_keys[at] == key:
                 serials[i] = first_serial + places[at]
+        absent += serials[i] == ABSENT
+    return absent

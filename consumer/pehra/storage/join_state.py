@@ -49,7 +49,7 @@ class JoinCheckpoint(Struct):
 
     def turns_had(self, from_end: Array) -> Array:
         """0, 1 or 2, for the payments that are so far from the end of the cache."""
-        turns: Array = np.searchsorted([self.waiting, self.waiting + self.between_turns], from_end)
+        turns: Array = np.array([self.waiting, self.waiting + self.between_turns]).searchsorted(from_end)
         return turns
 
     def fit(self, cached: int) -> None:

@@ -73,8 +73,8 @@ def migrate(folder: CacheFolder, basis: Basis, window_ms: int) -> None:
         finally:
             database.close()
         folder.casebook_path.touch()  # an empty one, since format 1 kept no reasons
-        folder.write(JoinSnapshot(stored.offset, stored.state, cache.state(), labels.rows()))
-        cache.settle(folder.snapshot_path, folder.casebook_path)
+        folder.write(JoinSnapshot(stored.offset, stored.state, cache.flush(), labels.rows()))
+        cache.tidy(folder.snapshot_path, folder.casebook_path)
 
 
 def _open(path: Path) -> Any:

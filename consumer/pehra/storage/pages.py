@@ -11,7 +11,7 @@ import zstandard
 from msgspec import Struct
 
 from pehra.arrays import joined
-from pehra.compiled import Array
+from pehra.compiled import Array, kernel
 from pehra.errors import DamagedCache
 from pehra.labels.rule import KNOWN
 from pehra.messages.internal import Scored
@@ -29,14 +29,27 @@ class Cached(NamedTuple):
 
     @classmethod
     def join(cls, parts: "list[Cached]") -> "Cached":
+        if len(parts) == 1:
+            return parts[0]
         payments, codes, known = zip(*parts, strict=True)
-        return parts[0] if len(parts) == 1 else cls(joined(payments), np.concatenate(codes), joined(known))
+        return cls(joined(payments), np.concatenate(codes), joined(known))
 
     def part(self, start: int, stop: int | None = None) -> "Cached":
         return Cached(self.payments[start:stop], self.codes[start:stop], self.known[start:stop])
 
+    def write(self, start: int, new: "Cached") -> None:
+        self.codes[start : start + len(new.codes)] = new.codes
+        _copy(new.payments, new.known, self.payments, self.known, start)
+
     def take(self, places: Array) -> "Cached":
         return Cached(self.payments.take(places), self.codes.take(places, axis=0), self.known.take(places))
+
+
+@kernel
+def _copy(payments: Array, known: Array, to_payments: Array, to_known: Array, start: int) -> None:
+    """numpy would copy these rows a field at a time."""
+    for i in range(len(payments)):
+        to_payments[start + i], to_known[start + i] = payments[i], known[i]
 
 
 class Layout(Struct, frozen=True):

@@ -27,6 +27,7 @@ class Extent(Struct):
 
     @property
     def stop(self) -> int:
+        """The serial number that follows its last written page."""
         return self.start + (len(self.page_starts) - 1) * PAGE_ROWS
 
 
@@ -62,10 +63,11 @@ class Segment:
             os.close(file)
         return unpack_known(data[:KNOWN_BYTES]), data[KNOWN_BYTES:]
 
-    def rewrite(self, known_by_page: Mapping[int, Array]) -> None:
-        """Write what is now known of these pages, and wait until the whole file is on disk."""
+    def rewrite(self, known_by_page: Mapping[int, Array], sync: bool) -> None:
+        """Write what is now known of these pages. With `sync`, wait until the whole file is on disk."""
         with self.pages_path.open("r+b", buffering=0) as file:
             for page, known in known_by_page.items():
                 start = self.extent.page_starts[page - self.extent.start // PAGE_ROWS]
                 os.pwrite(file.fileno(), pack_known(known), start)
-            os.fsync(file.fileno())
+            if sync:
+                os.fsync(file.fileno())
