@@ -20,10 +20,7 @@ class StreamTime(Struct):
 
     def follow_turns(self, examples: Array) -> Array:
         """The same for EXAMPLE rows. Only first turns come in order, so only they tell the time."""
-        by_label = examples["updates_reputation"] & (examples["label_ms"] != 0)
-        first = examples["updates_weights"] & (examples["was"] == UNKNOWN) & ~by_label
-        payments = examples["payment"]
-        return self._take(payments["clock_ms"] * first, payments["clock_in_doubt"] & first)
+        return self._take(*_clocks_of_first_turns(examples))
 
     def _take(self, clocks_ms: Array, in_doubt: Array) -> Array:
         readings_ms, self.now_ms, self.settled_ms = _follow(clocks_ms, in_doubt, self.now_ms, self.settled_ms)
@@ -34,6 +31,16 @@ class StreamTime(Struct):
 def not_ahead(stored_ms: int, payment: Record) -> int:
     """A time kept in some state, or this payment's if the time dates from a leap that ROUTE took back."""
     return int(payment.time_ms if stored_ms > max(payment.clock_ms, payment.time_ms) + DAY_MS else stored_ms)
+
+
+@kernel
+def _clocks_of_first_turns(examples: Array) -> tuple[Array, Array]:
+    clocks_ms, in_doubt = np.zeros(len(examples), np.int64), np.zeros(len(examples), np.bool_)
+    for i, example in enumerate(examples):
+        by_label = example.updates_reputation and example.label_ms != 0
+        if example.updates_weights and example.was == UNKNOWN and not by_label:
+            clocks_ms[i], in_doubt[i] = example.payment.clock_ms, example.payment.clock_in_doubt
+    return clocks_ms, in_doubt
 
 
 @kernel

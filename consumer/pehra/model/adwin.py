@@ -2,6 +2,7 @@
 
 import math
 from itertools import chain
+from operator import itemgetter
 from typing import NamedTuple
 
 import msgspec
@@ -58,7 +59,7 @@ class ADWIN(msgspec.Struct):
     @property
     def width(self) -> int:
         """The number of observations in the window."""
-        return sum(bucket.size for bucket in self.buckets)
+        return sum(map(itemgetter(0), self.buckets))
 
     @property
     def mean(self) -> float:
@@ -89,11 +90,12 @@ class ADWIN(msgspec.Struct):
     def _clearest_cut(self) -> tuple[int, float]:
         """If any split shows a change: the number of buckets before it and the rise across it."""
         numbers = np.fromiter(chain.from_iterable(self.buckets), float, 3 * len(self.buckets))
-        return _clearest_cut(numbers[0::3], numbers[1::3], numbers[2::3], self.delta)
+        return _clearest_cut(numbers, self.delta)
 
 
 @kernel
-def _clearest_cut(sizes: Array, totals: Array, scatters: Array, delta: float) -> tuple[int, float]:
+def _clearest_cut(buckets: Array, delta: float) -> tuple[int, float]:
+    sizes, totals, scatters = buckets[0::3], buckets[1::3], buckets[2::3]
     width = sizes.sum()
     if width < 2 * _SHORTEST_SIDE:
         return 0, 0.0

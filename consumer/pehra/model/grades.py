@@ -1,7 +1,5 @@
 """How the scores that were served fared, once their payments' verdicts came."""
 
-import math
-
 import numpy as np
 from msgspec import Struct, field
 
@@ -10,6 +8,7 @@ from pehra.features.local_time import local_hours
 from pehra.messages.internal import ALLOW
 from pehra.messages.stream_time import StreamTime
 from pehra.model.learner import counted
+from pehra.model.losses import summed_log_loss
 from pehra.model.sgd import sigmoid
 from pehra.settings import Settings
 from pehra.units import HOUR_MS
@@ -44,24 +43,27 @@ class Grades(Struct, tag="grades"):
 
     def add(self, examples: Array, settings: Settings) -> None:
         hours = local_hours(examples["payment"]["time_ms"], settings.timezone)
-        clock = np.append(self.time.now_ms, self.time.follow_turns(examples)) // HOUR_MS
-        elapsed = np.diff(clock) * (clock[:-1] > 0)
-        _add(self.rolling, self.rolling.view(np.float64), self.total, examples, hours, elapsed)
+        before_ms, clocks_ms = self.time.now_ms, self.time.follow_turns(examples)
+        _add(self.rolling, self.total, examples, hours, clocks_ms, before_ms // HOUR_MS)
 
 
 @kernel
-def _add(rolling: Array, numbers: Array, total: Array, examples: Array, hours: Array, elapsed: Array) -> None:
+def _add(
+    rolling: Array, total: Array, examples: Array, hours: Array, clocks_ms: Array, clock_hour: int
+) -> None:
+    numbers = rolling.view(np.float64)
     for i, example in enumerate(examples):
         payment = example.payment
-        if elapsed[i] > 0:
-            numbers[:] *= 0.5 ** (min(elapsed[i], 24) / HALF_LIFE_HOURS)
+        before, clock_hour = clock_hour, clocks_ms[i] // HOUR_MS
+        if 0 < before < clock_hour:
+            numbers *= 0.5 ** (min(clock_hour - before, 24) / HALF_LIFE_HOURS)
         if not example.updates_weights:
             continue
         payments, frauds = counted(example)
         score, flagged, band = sigmoid(float(payment.margin)), payment.action != ALLOW, 0
         while score > SCORE_BANDS[band]:
             band += 1
-        log_loss = payments * math.log1p(math.exp(float(payment.margin))) - frauds * payment.margin
+        log_loss = summed_log_loss(float(payment.margin), payments, frauds)
         for sums in (rolling[int(hours[i]), band], total[0]):
             sums.payments += payments
             sums.frauds += frauds

@@ -119,14 +119,10 @@ class Learner:
 
     def learn(self, examples: Array, codes: Array) -> None:
         """Apply the examples in order. `codes` has a row for each one that was sampled."""
-        start = first_code = 0
         day, times_ms = self.tally.time.now_ms // DAY_MS, self.tally.time.follow_turns(examples)
-        dawns, drifts = np.diff(times_ms // DAY_MS, prepend=day).nonzero()[0].tolist(), self._drifts(examples)
+        start, dawns, drifts = 0, _dawns(times_ms, day).tolist(), self._drifts(examples)
         for stop in sorted({*dawns, *drifts, len(examples)}):
-            sampled = start + examples["sampled"][start:stop].nonzero()[0]
-            hours = times_ms[sampled] // HOUR_MS
-            self._descend(examples.take(sampled), codes[first_code : first_code + len(sampled)], hours)
-            start, first_code = stop, first_code + len(sampled)
+            start, codes = stop, codes[self._descend(examples[start:stop], codes, times_ms[start:stop]) :]
             if stop in dawns:
                 self._set_paces(paces(self._basis, self.weights[PATIENT], self._squares[PATIENT]))
             if stop in drifts:
@@ -156,18 +152,9 @@ class Learner:
         self._set_paces(self.tally.paces)
 
     def _drifts(self, examples: Array) -> list[int]:
-        """Where missed fraud is found to have risen. Errors on good payments swing with the time of day.
-
-        A fraud that the blind member suspected most counts as missed: the others have yet to learn it.
-        """
-        payment = examples["payment"]
-        reports = (examples["updates_reputation"] & (examples["now"] == FRAUD) & payment["warm"]).nonzero()[0]
-        if not len(reports):
-            return []
-        opinions = payment["opinions"][reports]
-        outdone = opinions[:, BLIND] > opinions[:, :BLIND].max(axis=1)
-        missed = ((payment["action"][reports] == ALLOW) | outdone).tolist()
-        return [i for i, miss in zip(reports.tolist(), missed, strict=True) if self.tally.missed.update(miss)]
+        """Where missed fraud is found to have risen. Errors on good payments swing with the time of day."""
+        reports, missed = (column.tolist() for column in _misses(examples))
+        return [place for place, miss in zip(reports, missed, strict=True) if self.tally.missed.update(miss)]
 
     def _respond(self, time_ms: int) -> None:
         tally, fast = self.tally, self._members[FAST].weights
@@ -181,13 +168,40 @@ class Learner:
                 forget(fast, 0.0, 0.0)
                 fast.value[BIAS], tally.steps = FIRST_BIAS, 0
 
-    def _descend(self, examples: Array, codes: Array, hours: Array) -> None:
+    def _descend(self, examples: Array, codes: Array, times_ms: Array) -> int:
+        """Returns how many rows of `codes` the examples had."""
         tally = self.tally
-        tally.steps, tally.hour, tally.frauds, tally.goods = _descend(
+        used, tally.steps, tally.hour, tally.frauds, tally.goods = _descend(
             self._members, self._exposure, tally.hedge.behind, tally.hedge.frauds, self._basis.terms,
-            examples, codes, hours,
+            examples, codes, times_ms,
             (tally.steps, tally.hour, tally.frauds, tally.goods), tally.hurried_until_hour,
         )  # fmt: skip
+        return used
+
+
+@kernel
+def _dawns(times_ms: Array, day: int) -> Array:
+    """The places at which the day changes."""
+    dawns, count = np.empty(len(times_ms), np.int64), 0
+    for i, time_ms in enumerate(times_ms):
+        if time_ms // DAY_MS != day:
+            dawns[count], count, day = i, count + 1, time_ms // DAY_MS
+    return dawns[:count]
+
+
+@kernel
+def _misses(examples: Array) -> tuple[Array, Array]:
+    """The places of the reports on warm scores, and whether each fraud was missed.
+
+    One that the blind member suspected most counts as missed: the others have yet to learn it.
+    """
+    reports, missed, count = np.empty(len(examples), np.int64), np.empty(len(examples), np.bool_), 0
+    for i, example in enumerate(examples):
+        payment = example.payment
+        if example.updates_reputation and example.now == FRAUD and payment.warm:
+            outdone = payment.opinions[BLIND] > max(payment.opinions[FAST], payment.opinions[PATIENT])
+            reports[count], missed[count], count = i, payment.action == ALLOW or outdone, count + 1
+    return reports[:count], missed[:count]
 
 
 @kernel
@@ -211,22 +225,25 @@ def _descend(
     terms: Array,
     examples: Array,
     codes: Array,
-    hours: Array,
+    times_ms: Array,
     so_far: tuple[int, int, float, float],
     hurried_until_hour: int,
-) -> tuple[int, int, float, float]:
+) -> tuple[int, int, int, float, float]:
     steps, hour, all_frauds, all_goods = so_far
     index, value = scratch(terms)
+    used = 0
     for i, example in enumerate(examples):
+        if not example.sampled:
+            continue
         # A gap in traffic, or in the dates, counts as a day at most: nothing new was seen in it.
-        hour, elapsed = hours[i], min(hours[i] - hour, 24)
+        hour, elapsed = times_ms[i] // HOUR_MS, min(times_ms[i] // HOUR_MS - hour, 24)
         if elapsed > 0:
             _fade(members, exposure, elapsed)
         hurried = 0 < hurried_until_hour - hour <= _HURRY_HOURS
         prompt = example.updates_weights or (hurried and example.updates_reputation and example.now == FRAUD)
         payments, frauds = counted(example)
         payments *= example.sampled
-        count = expand(terms, codes[i], index, value)
+        count, used = expand(terms, codes[used], index, value), used + 1
         steps += prompt
         for m in range(len(members)):
             if example.updates_patient if m == PATIENT else prompt:
@@ -238,7 +255,7 @@ def _descend(
             for k in range(count):
                 exposure[index[k]] += payments * value[k]
             all_frauds, all_goods = all_frauds + frauds, all_goods + payments - frauds
-    return steps, hour, all_frauds, all_goods
+    return used, steps, hour, all_frauds, all_goods
 
 
 @kernel

@@ -17,6 +17,12 @@ def log_loss(margin: Any, y: Any) -> Any:
 
 
 @kernel
+def summed_log_loss(margin: float, payments: float, frauds: float) -> float:
+    """Of so many payments that had one margin, of which so many were fraud."""
+    return float(payments * log_loss(margin, 0.0) - frauds * margin)
+
+
+@kernel
 def slope(loss: int, margin: float, y: float) -> float:
     return sigmoid(margin) - y if loss == LOG_LOSS else 2 * (margin - y)
 

@@ -5,7 +5,7 @@ from msgspec import Struct, field
 
 from pehra.compiled import Array, kernel
 from pehra.model.committee import FAST, MEMBERS, unpack_opinions
-from pehra.model.losses import log_loss
+from pehra.model.losses import summed_log_loss
 
 _FRAUDS_TO_VOTE = 20
 _PRIOR = np.array([0.6, 0.2, 0.2])
@@ -25,17 +25,25 @@ class Hedge(Struct):
     """How many each has learnt. Until the others have learnt a few, the fast one decides alone."""
 
     def votes(self) -> Array:
-        voting = self.frauds >= _FRAUDS_TO_VOTE
-        voting[FAST] = True
-        earned, floors = voting * _PRIOR * np.exp(-_RATE * self.behind), voting * _FLOORS
-        votes: Array = floors + (1 - floors.sum()) * earned / earned.sum()
-        return votes
+        return _votes(self.behind, self.frauds)
+
+
+@kernel
+def _votes(behind: Array, frauds: Array) -> Array:
+    voting = frauds >= _FRAUDS_TO_VOTE
+    voting[FAST] = True
+    earned, floors = voting * _PRIOR * np.exp(-_RATE * behind), voting * _FLOORS
+    votes: Array = floors + (1 - floors.sum()) * earned / earned.sum()
+    return votes
 
 
 @kernel
 def judge(behind: Array, packed_opinions: Array, payments: float, frauds: float) -> None:
-    """Charge each member for its opinion of one example. Log loss is linear in payments and frauds."""
-    opinions = unpack_opinions(packed_opinions)
-    behind *= (1 - 1 / _MEMORY_FRAUDS) ** max(frauds, 0)
-    behind += payments * log_loss(opinions, 0.0) - frauds * opinions
-    behind[:] = np.minimum(behind - behind.min(), _MOST_BEHIND)
+    """Charge each member the log loss of its opinion of one example."""
+    keep = (1 - 1 / _MEMORY_FRAUDS) ** max(frauds, 0)
+    for member, packed in enumerate(packed_opinions):
+        loss = summed_log_loss(float(unpack_opinions(packed)), payments, frauds)
+        behind[member] = keep * behind[member] + loss
+    least = behind.min()
+    for member in range(len(behind)):
+        behind[member] = min(behind[member] - least, _MOST_BEHIND)

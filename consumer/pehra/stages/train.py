@@ -84,8 +84,8 @@ class Train(Stage[TrainInput]):
             )
         self.learner.learn(examples, codes)
         sampled = examples["sampled"][examples["updates_weights"]]
-        outcome.counts["examples", "learnt"] += int((sampled > 0).sum())
-        outcome.counts["examples", "unsampled"] += int((sampled == 0).sum())
+        outcome.counts["examples", "learnt"] += (learnt := int(np.count_nonzero(sampled)))
+        outcome.counts["examples", "unsampled"] += len(sampled) - learnt
         changed = [told]
         settled_ms = self.learner.tally.time.settled_ms
         if settled_ms // DAY_MS != self.state.pruned_day or len(self.reputation) > MAX_ROWS:
