@@ -77,7 +77,7 @@ def _stream(run):
     """Peers learn from every report and a weighted sample of the rest, twice the size of Pehra's."""
     feed, count = run.feed, len(run.scores)
     label_ms, fraud = np.full(count, np.inf), np.zeros(count, bool)
-    label_ms[feed.positions], fraud[feed.positions] = feed.rows["time_ms"], feed.rows["verdict"] == FRAUD
+    label_ms[feed.positions], fraud[feed.positions] = feed.time_ms, feed.columns["verdict"] == FRAUD
     chance = np.where(fraud, 1, np.minimum(0.1 + 20 * run.scores, 1))
     kept = np.flatnonzero(np.random.default_rng(0).random(count) < chance)
     inputs = run.basis.matrix(run.codes)

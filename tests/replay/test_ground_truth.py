@@ -27,7 +27,7 @@ def labels(*rows):
 
 def test_a_fraud_column_with_no_delay_is_a_week_late_and_says_so():
     feed = choose_feed(payments(2, fraud=[1, 0]), None)
-    assert (feed.rows["time_ms"] - feed.payments.time_ms).tolist() == [7 * DAY_MS] * 2
+    assert (feed.time_ms - feed.payments.time_ms).tolist() == [7 * DAY_MS] * 2
     assert "7 days after its payment (assumed" in feed.about
 
 
@@ -63,7 +63,7 @@ def test_empty_cells_are_good_only_in_a_column_that_marks_only_fraud(cells, trut
 
 def test_labels_with_no_time_take_the_delay():
     feed = choose_feed(payments(), labels((4, True, None), (1, True, 5)), 2 * DAY_MS)
-    assert ((feed.rows["time_ms"] - START_MS) // DAY_MS).tolist() == [5, 6]
+    assert ((feed.time_ms - START_MS) // DAY_MS).tolist() == [5, 6]
 
 
 def test_a_delay_that_would_do_nothing_is_refused():

@@ -33,7 +33,7 @@ def test_a_later_row_changes_the_outcome_that_is_learnt_and_graded_but_gets_no_s
         row |= {"time": datetime.fromtimestamp(at_ms(row["hour"]) / 1000, UTC).isoformat()}
         row |= {"payer": "a@ok", "payee": "b@ybl", "amount": 5}
     feed = choose_feed(read(tmp_path, "\n".join(map(json.dumps, rows)), "p.jsonl"), None)
-    ticks = list(play(Pipeline(Settings(labels={"wait": "1h"})), feed.payments, feed.rows))
+    ticks = list(play(Pipeline(Settings(labels={"wait": "1h"})), feed))
 
     assert ticks[0].scores.ids == ["A", "B", "C"]
     examples = np.concatenate([block.rows for tick in ticks for block in tick.examples])

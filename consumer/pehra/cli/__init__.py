@@ -1,5 +1,6 @@
 """The `pehra` command. Each command imports what it needs when it runs, so that all start quickly."""
 
+import gc
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -69,9 +70,12 @@ def _options(
 
 def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    gc.set_threshold(100_000)  # imports make many objects and little garbage, so collecting often is wasted
     try:
         app(prog_name="pehra")
     except PehraError as error:
         sys.exit(f"pehra: {error}")
     except KafkaException as error:
         sys.exit(f"pehra: Kafka failed: {error.args[0].str()}. Check the cluster, and try again.")
+    finally:
+        gc.freeze()  # or Python would search them all for garbage as it exits, for a quarter of a second

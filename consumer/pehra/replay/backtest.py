@@ -1,15 +1,16 @@
 """Plays a file of payments and its labels through the live stages, in the order that they happened."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from pehra.compiled import Array
-from pehra.index import ABSENT, Index
-from pehra.messages.events import FRAUD, GOOD, LABEL, Labels
+from pehra.messages.events import Payments
 from pehra.messages.internal import Examples, Scored
 from pehra.messages.outgoing import Scores
+from pehra.replay.feed import Feed
 from pehra.replay.files import PaymentFile
 from pehra.replay.pipeline import Pipeline
 from pehra.units import HOUR_MS
@@ -17,6 +18,8 @@ from pehra.units import HOUR_MS
 TICK_MS = HOUR_MS
 TICK_PAYMENTS = 2000
 """Labels are delivered, and a new model served, after each hour or each so many payments within it."""
+
+_ROUTED_AT_ONCE = 16_000
 
 
 class Tick(NamedTuple):
@@ -28,69 +31,62 @@ class Tick(NamedTuple):
     """What was learnt just before these payments."""
 
 
-def play(pipeline: Pipeline, payments: PaymentFile, labels: Array) -> Iterator[Tick]:
-    """No score depends on a label from its own time or later. `labels` are LABEL rows in time order."""
-    label_times_ms, delivered = np.ascontiguousarray(labels["time_ms"]), 0
-    for start, stop in _ticks(payments.time_ms):
-        now_ms = int(payments.time_ms[start])
-        due = int(label_times_ms.searchsorted(now_ms))
-        examples = pipeline.learn(Labels(labels[delivered:due]), now_ms)
+def play(pipeline: Pipeline, feed: Feed) -> Iterator[Tick]:
+    """No score depends on a label from its own time or later."""
+    times_ms, delivered = feed.payments.time_ms, 0
+    for start, payments in _routed_ticks(pipeline, feed.payments):
+        now_ms = int(times_ms[start])
+        due = int(feed.time_ms.searchsorted(now_ms))
+        examples = pipeline.learn(feed.block(delivered, due), now_ms)
         delivered = due
-        block = payments.block(start, stop)
-        scores, scored = pipeline.score(block, sorted_by_time=True)
-        yield Tick(start + _places(block.ids, scores.ids), scores, scored, examples)
-    now_ms = int(payments.time_ms[-1])
-    pipeline.learn(Labels(labels[delivered : label_times_ms.searchsorted(now_ms, "right")]), now_ms)
+        scores, scored = pipeline.score_routed(payments)
+        yield Tick(start + _places(payments.ids, scores.ids), scores, scored, examples)
+    pipeline.learn(feed.block(delivered, _labels_by_the_end(feed)), int(times_ms[-1]))
 
 
-def deliver_rest(pipeline: Pipeline, payments: PaymentFile, labels: Array) -> None:
+def deliver_rest(pipeline: Pipeline, feed: Feed) -> None:
     """After `play`: the labels that came once the payments had ended, for a model that will go live."""
-    end_ms = int(payments.time_ms[-1])
-    for start in range(labels["time_ms"].searchsorted(end_ms, "right"), len(labels), TICK_PAYMENTS):
-        pipeline.learn(Labels(labels[start : start + TICK_PAYMENTS]), end_ms)
-    # A step catches up by only so much, and parked labels go ahead only once the stream has been idle.
-    while pipeline.learn(Labels(labels[:0]), end_ms + TICK_MS):
+    end_ms = int(feed.payments.time_ms[-1])
+    for start in range(_labels_by_the_end(feed), len(feed.time_ms), TICK_PAYMENTS):
+        pipeline.learn(feed.block(start, start + TICK_PAYMENTS), end_ms)
+    # One step of JOIN does a bounded amount of work, and it applies labels that are dated after the last
+    # payment only once the stream has been idle. So time is moved on, until a step yields nothing.
+    while pipeline.learn(feed.block(0, 0), end_ms + TICK_MS):
         pass
 
 
-def delayed_labels(payments: PaymentFile, delay_ms: int) -> Array:
-    """A label for each payment whose `fraud` cell is filled in, that long after it."""
-    if payments.fraud is None:
-        return np.zeros(0, LABEL)
-    known = payments.fraud >= 0
-    labels = np.zeros(known.sum(), LABEL)
-    labels["id"], labels["time_ms"] = payments.id_hashes[known], payments.time_ms[known] + delay_ms
-    labels["verdict"] = np.where(payments.fraud[known], np.uint8(FRAUD), np.uint8(GOOD))
-    return labels
+def _labels_by_the_end(feed: Feed) -> int:
+    return int(feed.time_ms.searchsorted(feed.payments.time_ms[-1], "right"))
 
 
-def timed_labels(labels: Array, payments: PaymentFile, delay_ms: int) -> Array:
-    """The labels in time order. One with no time comes that long after its payment."""
-    untimed = (labels["time_ms"] == 0).nonzero()[0]
-    if not len(untimed):
-        return labels
-    positions = positions_of(labels["id"][untimed], payments)
-    labels = labels.copy()
-    labels["time_ms"][untimed] = payments.time_ms[np.where(positions == ABSENT, 0, positions)] + delay_ms
-    return labels.take(labels["time_ms"].argsort(kind="stable"))
+def _routed_ticks(pipeline: Pipeline, file: PaymentFile) -> Iterator[tuple[int, Payments]]:
+    """Each tick's first position and its payments.
 
-
-def positions_of(ids: Array, payments: PaymentFile) -> Array:
-    """Where in the file each id first is, or ABSENT."""
-    index = Index()
-    index.put(payments.id_hashes[::-1, 0], np.arange(len(payments))[::-1])
-    return index.find(ids[:, 0])
+    The stages before SCORE read no model, so they take many ticks at once, and pay their fixed cost once.
+    """
+    for _, group in groupby(_ticks(file.time_ms), lambda tick: tick[0] // _ROUTED_AT_ONCE):
+        ticks = list(group)
+        first, last = ticks[0][0], ticks[-1][1]
+        block = pipeline.route(file.block(first, last), sorted_by_time=True)
+        for start, stop in ticks:
+            yield start, _part(block, slice(start - first, stop - first))
 
 
 def _ticks(times_ms: Array) -> Iterator[tuple[int, int]]:
     start = 0
     while start < len(times_ms):
-        next_hour = int(times_ms.searchsorted((times_ms[start] // TICK_MS + 1) * TICK_MS))
+        next_hour = int(times_ms.searchsorted((int(times_ms[start]) // TICK_MS + 1) * TICK_MS))
         yield start, (start := min(next_hour, start + TICK_PAYMENTS))
 
 
+def _part(block: Payments, part: slice) -> Payments:
+    signals = {name: values[part] for name, values in block.signals.items()}
+    recalled = {name: values[part] for name, values in block.recalled.items()}
+    return Payments(block.rows[part], block.ids[part], signals, recalled)
+
+
 def _places(offered: list[str], scored: list[str]) -> Array:
-    """`scored` is `offered` with some left out."""
+    """Where in `offered` each of `scored` is. The latter is the former with some left out."""
     if len(scored) == len(offered):
         return np.arange(len(offered))
     remaining = iter(enumerate(offered))

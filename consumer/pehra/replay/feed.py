@@ -7,9 +7,8 @@ import numpy as np
 
 from pehra.compiled import Array
 from pehra.errors import PehraError
-from pehra.index import ABSENT
-from pehra.messages.events import FAILED, FRAUD, UNKNOWN, WENT_THROUGH
-from pehra.replay.backtest import delayed_labels, positions_of, timed_labels
+from pehra.index import ABSENT, Index
+from pehra.messages.events import FAILED, FRAUD, GOOD, LABEL, UNKNOWN, WENT_THROUGH, Labels
 from pehra.replay.files import LabelFile, PaymentFile
 from pehra.replay.words import counted, duration
 from pehra.units import DAY_MS
@@ -21,18 +20,28 @@ USUAL_DELAY_MS = 7 * DAY_MS
 @dataclass(frozen=True)
 class Feed:
     payments: PaymentFile
-    rows: Array
-    """LABEL rows, in order of arrival."""
+    columns: dict[str, Array]
+    """Fields of LABEL rows, in order of arrival. Whole rows would take three times the memory."""
     positions: Array
     """Where in the file each label's payment is, or ABSENT."""
     about: str
     assumes_delay: bool = False
     """Whether most labels have no time of their own, and the user named no delay."""
 
+    @property
+    def time_ms(self) -> Array:
+        return self.columns["time_ms"]
+
+    def block(self, start: int, stop: int) -> Labels:
+        rows = np.zeros(len(self.time_ms[start:stop]), LABEL)
+        for name, column in self.columns.items():
+            rows[name] = column[start:stop]
+        return Labels(rows)
+
     def verdicts(self, before_ms: int | None = None) -> Array:
         """What the labels say of each payment by then: UNKNOWN, GOOD, FRAUD or, failing those, FAILED."""
-        arrived = slice(None if before_ms is None else self._times_ms.searchsorted(before_ms))
-        said, positions = self.rows["verdict"][arrived], self.positions[arrived]
+        arrived = slice(None if before_ms is None else self.time_ms.searchsorted(before_ms))
+        said, positions = self.columns["verdict"][arrived], self.positions[arrived]
         verdicts = np.full(len(self.payments), UNKNOWN, np.uint8)
         verdicts[self._failed] = FAILED
         is_outcome = (said == FAILED) | (said == WENT_THROUGH)
@@ -49,7 +58,7 @@ class Feed:
     @cached_property
     def delays_ms(self) -> Array:
         """How long after its payment each fraud report came."""
-        delays_ms: Array = self.rows["time_ms"][self._reports] - self.reported_payments_ms()
+        delays_ms: Array = self.time_ms[self._reports] - self.reported_payments_ms()
         return delays_ms
 
     def reported_payments_ms(self) -> Array:
@@ -57,7 +66,7 @@ class Feed:
         return self.payments.time_ms.take(self.positions[self._reports])
 
     def reports_by(self, time_ms: int) -> int:
-        return int((self.rows["time_ms"][self._reports] <= time_ms).sum())
+        return int((self.time_ms[self._reports] <= time_ms).sum())
 
     @cached_property
     def _failed(self) -> Array:
@@ -66,18 +75,14 @@ class Feed:
         failed = columns.get("failed", np.zeros(len(self.payments), bool)).copy()
         if failed.any():
             settled = np.flatnonzero(failed | columns.get("went_through", False))
-            failed[positions_of(self.payments.id_hashes[settled], self.payments)] = failed[settled]
+            failed[_positions_of(self.payments.id_hashes[settled], self.payments)] = failed[settled]
         return np.flatnonzero(failed)
 
     @cached_property
     def _reports(self) -> Array:
         """Where the first report on each payment is. A repeated row is no further report."""
-        reports = np.flatnonzero((self.rows["verdict"] == FRAUD) & (self.positions != ABSENT))
-        return reports[np.sort(np.unique(self.rows["id"][reports, 0], return_index=True)[1])]
-
-    @cached_property
-    def _times_ms(self) -> Array:
-        return np.ascontiguousarray(self.rows["time_ms"])
+        reports = np.flatnonzero((self.columns["verdict"] == FRAUD) & (self.positions != ABSENT))
+        return reports[np.sort(np.unique(self.columns["id"][reports, 0], return_index=True)[1])]
 
 
 def choose_feed(payments: PaymentFile, labels: LabelFile | None, delay_ms: int | None = None) -> Feed:
@@ -93,10 +98,17 @@ def _from_column(payments: PaymentFile, delay_ms: int | None) -> Feed:
                 "Name yours with --column fraud=HEADER, or give --labels FILE."
             )
         about = "There are no labels. Give --labels FILE, or --column fraud=HEADER."
-        return Feed(payments, delayed_labels(payments, 0), np.zeros(0, np.int64), about)
+        return Feed(payments, _columns_of(np.zeros(0, LABEL)), np.zeros(0, np.int32), about)
     used_ms, after = _delay(delay_ms)
-    about, labelled = f"Labels come from the fraud column, each {after}.", np.flatnonzero(payments.fraud >= 0)
-    return Feed(payments, delayed_labels(payments, used_ms), labelled, about, delay_ms is None)
+    positions = np.flatnonzero(payments.fraud >= 0).astype(np.int32)
+    labelled = slice(None) if len(positions) == len(payments) else positions  # a slice makes no copy
+    columns = {
+        "id": payments.id_hashes[labelled],
+        "time_ms": payments.time_ms[labelled] + used_ms,
+        "verdict": np.where(payments.fraud[labelled], np.uint8(FRAUD), np.uint8(GOOD)),
+    }
+    about = f"Labels come from the fraud column, each {after}."
+    return Feed(payments, columns, positions, about, assumes_delay=delay_ms is None)
 
 
 def _from_file(payments: PaymentFile, labels: LabelFile, delay_ms: int | None) -> Feed:
@@ -104,18 +116,38 @@ def _from_file(payments: PaymentFile, labels: LabelFile, delay_ms: int | None) -
     if delay_ms is not None and not untimed:
         raise PehraError("Every label has its own time, so --label-delay has no use. Give --labels alone.")
     used_ms, after = _delay(delay_ms)
+    rows = labels.matched_to(payments.ids).rows.copy()
+    positions = _positions_of(rows["id"], payments)
+    # The untimed come first. One whose payment is not in the file is timed from the file's first payment.
+    rows["time_ms"][:untimed] = payments.time_ms[positions[:untimed].clip(0)] + used_ms
+    order = rows["time_ms"].argsort(kind="stable")
+    assumed = delay_ms is None and 2 * untimed > len(rows)
+    return Feed(payments, _columns_of(rows[order]), positions[order], _about(labels, untimed, after), assumed)
+
+
+def _about(labels: LabelFile, untimed: int, after: str) -> str:
     about = "Labels come from the labels file, each at its own time."
     if untimed:
-        about = (
-            f"Labels come from the labels file. With no time of its own, each of {counted(untimed, 'label')} "
-        )
-        about += f"comes {after}."
+        about = "Labels come from the labels file. "
+        about += f"With no time of its own, each of {counted(untimed, 'label')} comes {after}."
     if labels.dates_only:
         about += " A label with only a date comes at the end of that day."
-    about = " ".join([about, *labels.notes])
-    rows = timed_labels(labels.matched_to(payments.ids).rows, payments, used_ms)
-    assumed = delay_ms is None and 2 * untimed > len(rows)
-    return Feed(payments, rows, positions_of(rows["id"], payments), about, assumed)
+    return " ".join([about, *labels.notes])
+
+
+def _columns_of(rows: Array) -> dict[str, Array]:
+    return {name: np.ascontiguousarray(rows[name]) for name in LABEL.names or ()}
+
+
+def _positions_of(ids: Array, payments: PaymentFile) -> Array:
+    """Where in the file each id first is, or ABSENT. The index holds the ids, which are mostly far fewer."""
+    index, wanted = Index(), np.ascontiguousarray(ids[:, 0])
+    index.put(wanted, np.arange(len(wanted)))
+    places = index.find(np.ascontiguousarray(payments.id_hashes[:, 0]))
+    found = np.flatnonzero(places != ABSENT)[::-1]  # backwards, so that an id's first position is kept
+    positions = np.full(len(wanted), ABSENT)
+    positions[places[found]] = found
+    return positions.take(index.find(wanted))
 
 
 def _delay(given_ms: int | None) -> tuple[int, str]:

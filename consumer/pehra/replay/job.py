@@ -83,6 +83,6 @@ class ReplayJob:
         inputs = InputsFile(self.inputs, pipeline.basis.names) if self.inputs else None
         run = run_backtest(pipeline, feed, settings, self.in_full, progress, inputs)
         if self.model:
-            deliver_rest(pipeline, feed.payments, feed.rows)
+            deliver_rest(pipeline, feed)
             pipeline.save(self.model)
         return run

@@ -14,6 +14,7 @@ from pehra.replay.grading.findings import Rejected
 from pehra.replay.ground_truth import UNGRADED, GroundTruth
 from pehra.replay.run import Run
 
+_WRITTEN_AT_ONCE = 500_000
 _PACKED = (".gz", ".zip", ".zst", ".xlsx", ".parquet")
 
 
@@ -56,30 +57,37 @@ def write_rejects(source: Path, rejects: Rejects, path: Path) -> Rejected:
 
 def write_scores(run: Run, truth: GroundTruth, path: Path) -> None:
     """A row for each payment that was scored, in order of time."""
-    reasons = {position: [reason.text for reason in reasons] for position, reasons in run.reasons.items()}
-    rules = {
-        position: names
-        for positions, rows in run.rule_hits
-        for position, names in zip(positions.tolist(), run.rules.set.matched(rows), strict=True)
-    }
-    frame = pl.DataFrame(
+    reasons = _listed({at: [reason.text for reason in reasons] for at, reasons in run.reasons.items()})
+    rules = _listed(
         {
-            "id": run.payments.ids,
-            "score": run.scores,
-            "action": pl.Series(ACTIONS, dtype=pl.Enum(ACTIONS)).gather(run.actions),
-            "time_ms": run.payments.time_ms,
-            "amount": run.payments.amount_paise / 100,
-            "fraud": pl.Series(truth.fraud).replace(UNGRADED, None),
-            "warming_up": (~run.warm).view(np.uint8),
-            "reasons": _listed(reasons, len(run.scores)),
-            "rules": _listed(rules, len(run.scores)),
+            position: names
+            for positions, rows in run.rule_hits
+            for position, names in zip(positions.tolist(), run.rules.set.matched(rows), strict=True)
         }
     )
-    write_csv(frame.lazy().filter(pl.col("score").is_not_nan()), path)
+    for start in range(0, len(run.scores), _WRITTEN_AT_ONCE):
+        part = slice(start, min(start + _WRITTEN_AT_ONCE, len(run.scores)))
+        columns = {
+            "id": run.payments.ids[part],
+            "score": run.scores[part],
+            "action": pl.Series(ACTIONS).gather(run.actions[part]),
+            "time_ms": run.payments.time_ms[part],
+            "amount": run.payments.amount_paise[part] / 100,
+            "fraud": pl.Series(truth.fraud[part]).replace(UNGRADED, None),
+            "warming_up": (~run.warm[part]).view(np.uint8),
+            "reasons": _spread(reasons, part),
+            "rules": _spread(rules, part),
+        }
+        write_csv(pl.LazyFrame(columns).filter(pl.col("score").is_not_nan()), path, append=start > 0)
 
 
-def _listed(texts: Mapping[int, Sequence[str]], count: int) -> pl.Series:
-    """A column that is empty but at the given positions."""
-    positions = sorted(texts)
-    cells = pl.Series(["; ".join(texts[position]) or None for position in positions], dtype=pl.String)
-    return pl.repeat(None, count, dtype=pl.String, eager=True).scatter(positions, cells)
+def _listed(texts: Mapping[int, Sequence[str]]) -> pl.DataFrame:
+    cells = {"position": list(texts), "text": ["; ".join(each) or None for each in texts.values()]}
+    return pl.DataFrame(cells, {"position": pl.Int64, "text": pl.String}).sort("position")
+
+
+def _spread(listed: pl.DataFrame, part: slice) -> pl.Series:
+    """A column for these positions, which is empty except where a text is listed."""
+    positions, texts = listed.filter(pl.col("position").is_between(part.start, part.stop, "left"))
+    empty = pl.repeat(None, part.stop - part.start, dtype=pl.String, eager=True)
+    return empty.scatter(positions - part.start, texts)

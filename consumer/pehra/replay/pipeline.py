@@ -49,11 +49,18 @@ class Pipeline:
     def memories(self) -> list[Memory]:
         return [*(recaller.memory for recaller in self.recallers), self.scorer.memory]
 
-    def score(self, payments: Payments, sorted_by_time: bool = False) -> tuple[Scores, list[Scored]]:
+    def score(self, payments: Payments) -> tuple[Scores, list[Scored]]:
         """The scores, and the same payments with their features as scored."""
+        return self.score_routed(self.route(payments))
+
+    def route(self, payments: Payments, sorted_by_time: bool = False) -> Payments:
+        """The work of the stages before SCORE. It depends on no label, so it may run ahead of the rest."""
         self.timekeeper.stamp(payments.rows, sorted_by_time)
         for recaller in self.recallers:
             payments = recaller.recall(payments)
+        return payments
+
+    def score_routed(self, payments: Payments) -> tuple[Scores, list[Scored]]:
         sent = self._step(self.scorer, [payments], 0)
         entries = sent.get(Stream.LEDGER, [])
         self._ledger += entries

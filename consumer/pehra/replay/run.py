@@ -78,7 +78,7 @@ def run_backtest(
         warm=np.zeros(count, bool),
         codes=np.zeros((count, len(basis.names)), np.uint16) if keep_features else None,
     )
-    for tick in play(pipeline, feed.payments, feed.rows):
+    for tick in play(pipeline, feed):
         if len(tick.positions):
             _keep_scores(run, tick)
             _keep_model(run, pipeline, int(tick.positions[-1]))

@@ -103,9 +103,10 @@ def _read(name: str, table: Table, settings: Settings, all_fraud: bool = False) 
     rows = np.concatenate(parts)
     dated = _dated(rows["time_ms"], {settings.input.timezone or settings.timezone, ZoneInfo("UTC")})
     rows["time_ms"][dated] += DAY_MS - 1  # taken as midnight, a report would come before it was made
-    order = time_order(rows["time_ms"])
+    if (order := time_order(rows["time_ms"])) is not None:
+        rows, ids = rows[order], [ids[i] for i in order.tolist()]
     notes = [f"Labels: {note}" for note in sheet.tally.notes()]
-    return LabelFile(rows[order], [ids[i] for i in order.tolist()], sheet.rejects(), bool(dated.any()), notes)
+    return LabelFile(rows, ids, sheet.rejects(), bool(dated.any()), notes)
 
 
 def _dated(times_ms: Array, zones: set[ZoneInfo]) -> Array:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -21,6 +20,7 @@ from pehra.messages.money import NEGATIVE, ForeignCurrency
 from pehra.messages.vocabulary import Skip, is_missing, word
 from pehra.replay.files.chunk import Chunk
 from pehra.replay.files.formats import opened
+from pehra.replay.files.growing import GrowingColumns
 from pehra.replay.files.parquet import table_of
 from pehra.replay.files.rejects import Rejects
 from pehra.replay.files.sheet import Sheet, wanted_names, with_input
@@ -31,6 +31,7 @@ from pehra.units import DAY_MS
 
 _ALWAYS = ("id", "time_ms", "payer", "payee", "amount_paise")
 _OPTIONAL = ("device", "kind", "channel", "mcc", "failed", "went_through")
+_IDS = "\0id"  # no column of the user's has this name
 _IN_SMALLEST_UNITS = re.compile(r"(?i)paise|paisa|(?<![a-z])cents")
 _STRAY_NEGATIVES = 0.25
 """Up to this share of negative amounts are faulty rows. More are a sign of debits among credits."""
@@ -75,10 +76,10 @@ class PaymentFile:
         return Payments(rows, self.ids.slice(start, len(rows)).to_list(), signals)
 
 
-def read_payments(path: Path, settings: Settings, kept: Sequence[str] = ()) -> PaymentFile:
-    """`kept` names fields, signals or other columns that are wanted as text too."""
+def read_payments(path: Path, settings: Settings, as_text: Sequence[str] = ()) -> PaymentFile:
+    """`as_text` names fields, signals or other columns that are wanted as text too."""
     with opened(path, wanted_names(_FileReader(settings))) as table:
-        return _read(str(path), table, settings, kept)
+        return _read(str(path), table, settings, as_text)
 
 
 def payments_from_frame(frame: pl.DataFrame, settings: Settings) -> PaymentFile:
@@ -88,26 +89,36 @@ def payments_from_frame(frame: pl.DataFrame, settings: Settings) -> PaymentFile:
     return _read("the frame", table, settings.model_copy(update={"input": own_layout}))
 
 
-class _Part(NamedTuple):
-    """The rows that are kept of one chunk."""
+class _Kept:
+    """The rows that have been read so far."""
 
-    ids: pl.Series
-    texts: dict[str, pl.Series]
-    columns: dict[str, Array]
-    signals: dict[str, Array]
+    def __init__(self) -> None:
+        self.columns, self.signals = GrowingColumns(), GrowingColumns()
+        self._texts: list[pl.DataFrame] = []
+
+    def add(self, payments: Payments, own: Mapping[str, Array], texts: Mapping[str, pl.Series]) -> None:
+        self.columns.extend({name: payments.rows[name] for name in (*_ALWAYS, *_OPTIONAL)} | dict(own))
+        self.signals.extend(payments.signals)
+        self._texts.append(pl.DataFrame({_IDS: pl.Series(payments.ids, dtype=pl.String), **texts}))
+
+    def in_time_order(self) -> tuple[dict[str, pl.Series], dict[str, Array], dict[str, Array]]:
+        """The texts, with the ids among them, the numeric columns and the signals."""
+        order, texts = time_order(self.columns["time_ms"]), pl.concat(self._texts)
+        texts = texts if order is None else texts[order]
+        return texts.to_dict(), self.columns.in_order(order), self.signals.in_order(order)
 
 
 class _FileReader(PaymentReader):
     """With the columns that only a file has."""
 
-    def __init__(self, settings: Settings, kept: Sequence[str] = ()) -> None:
+    def __init__(self, settings: Settings, as_text: Sequence[str] = ()) -> None:
         super().__init__(settings)
         self.add("date", str)
         self.add("fraud", values.verdict, strict=True)
         self.add("score", values.number, columns.numbers)
         self.texts = {
             name: self.add(f"{name} as text", partial(_text, name), keys=(self.sources.get(name, name),))
-            for name in kept
+            for name in as_text
         }
         self.numbers = [
             "score",
@@ -115,7 +126,7 @@ class _FileReader(PaymentReader):
             *["amount"] * (settings.input.decimal_scale is None),
         ]
 
-    def read_columns(self, chunk: Chunk) -> _Part:
+    def read_into(self, kept: _Kept, chunk: Chunk) -> None:
         size = len(chunk.indexes)
         verdicts = np.full(size, chunk.read(self.fields["fraud"]), np.int8)
         own = {
@@ -131,34 +142,31 @@ class _FileReader(PaymentReader):
         if places is not None:
             own = {name: column[places] for name, column in own.items()}
             texts = {name: column[places] for name, column in texts.items()}
-        own |= {name: payments.rows[name] for name in (*_ALWAYS, *_OPTIONAL)}
-        return _Part(
-            pl.Series(payments.ids, dtype=pl.String), texts, _compact(own), _compact(payments.signals)
-        )
+        kept.add(payments, own, texts)
 
 
 def _text(name: str, value: object) -> str | None:
     return None if is_missing(value) else word(value) if name in ("kind", "channel") else str(value).strip()
 
 
-def _read(name: str, table: Table, given: Settings, kept: Sequence[str] = ()) -> PaymentFile:
-    reader = _FileReader(given, kept)
+def _read(name: str, table: Table, given: Settings, as_text: Sequence[str] = ()) -> PaymentFile:
+    reader = _FileReader(given, as_text)
     required = {*REQUIRED, *(field.name for field in reader.texts.values())} - {"id"}
     sheet = Sheet(name, table, reader, required, "--column {}=HEADER")
     _refuse_leak(sheet, given)
     settings = _inferred(sheet, with_input(given, columns=given.input.columns | sheet.titles))
-    reader, parts = _FileReader(settings, kept), []
+    reader, kept = _FileReader(settings, as_text), _Kept()
     for chunk in sheet.chunks(reader, reader.numbers):
-        parts.append(reader.read_columns(chunk))
+        reader.read_into(kept, chunk)
         sheet.tally.add(chunk)
     _refuse_mixed_signs(sheet, given)
     rejects = sheet.rejects()
     if not sheet.tally.kept:
         raise PehraError(" ".join([f"{name} has a header but no payments.", *sheet.tally.notes()]))
-    ids, texts, read, signals = _in_time_order(parts)
+    texts, read, signals = kept.in_time_order()
     fraud, score, id_hashes = read.pop("fraud"), read.pop("score"), read.pop("id")
     return PaymentFile(
-        ids=ids,
+        ids=texts.pop(_IDS),
         id_hashes=id_hashes,
         columns={key: column for key, column in read.items() if key in _ALWAYS or column.any()},
         signals=signals,
@@ -169,28 +177,6 @@ def _read(name: str, table: Table, given: Settings, kept: Sequence[str] = ()) ->
         rejects=rejects,
         notes=_notes(sheet, read["time_ms"], score, signals) + _guesses(given.input, settings.input),
     )
-
-
-def _in_time_order(parts: list[_Part]) -> _Part:
-    """One column at a time, and emptying the parts, so that the file is never in memory twice."""
-    ids, texts, read, signals = zip(*parts, strict=True)
-    order = time_order(np.concatenate([one["time_ms"] for one in read]))
-
-    def joined(groups: Sequence[dict[str, Array]]) -> dict[str, Array]:
-        return {name: np.concatenate([one.pop(name) for one in groups])[order] for name in list(groups[0])}
-
-    sorted_texts = {name: pl.concat([one[name] for one in texts]).gather(order) for name in texts[0]}
-    return _Part(pl.concat(ids).gather(order), sorted_texts, joined(read), joined(signals))
-
-
-def _compact(group: Mapping[str, Array]) -> dict[str, Array]:
-    """Each column by itself. One that is the same throughout, as a missing one is, then takes no memory."""
-
-    def compact(column: Array) -> Array:
-        is_blank = np.isnan(column).all() if column.dtype.kind == "f" else not column.any()
-        return np.broadcast_to(column[:1].copy(), column.shape) if is_blank else column.copy()
-
-    return {name: compact(column) for name, column in group.items()}
 
 
 def _inferred(sheet: Sheet, settings: Settings) -> Settings:

@@ -119,10 +119,15 @@ def header_fit(row: Sequence[str | None], wanted: Collection[str]) -> tuple[int,
     return len(set(cells) & set(map(plain, wanted))), names
 
 
-def time_order(time_ms: Array) -> Array:
-    """Ties keep the file's order, or its reverse when the file runs from newest to oldest."""
-    steps_ms = np.diff(time_ms[time_ms != 0])  # a label with no time says nothing of the direction
+def time_order(time_ms: Array) -> Array | None:
+    """The positions in order of time, or None if the rows are in that order already.
+
+    Ties keep the file's order, or its reverse when the file runs from newest to oldest.
+    """
+    if (time_ms[1:] >= time_ms[:-1]).all():
+        return None
+    timed_ms = time_ms[time_ms != 0]  # a label with no time says nothing of the direction
     # Twice, because a file of updates steps back to each earlier payment about as often as it steps on.
-    if np.sum(steps_ms < 0) > 2 * np.sum(steps_ms > 0):
+    if np.sum(timed_ms[1:] < timed_ms[:-1]) > 2 * np.sum(timed_ms[1:] > timed_ms[:-1]):
         return len(time_ms) - 1 - np.argsort(time_ms[::-1], kind="stable")
     return np.argsort(time_ms, kind="stable")

@@ -48,7 +48,7 @@ def _source(run: Run, truth: GroundTruth, name: str) -> Source:
         payments=int(np.isfinite(run.scores).sum()),
         first=moment_of(run, 0),
         last=moment_of(run, -1),
-        labels=len(run.feed.rows),
+        labels=len(run.feed.time_ms),
         reports=run.feed.reports_by(run.payments.time_ms[-1]),
         median_delay_ms=run.feed.delay_ms(0.5),
         wait_ms=run.settings.labels.wait_ms,
