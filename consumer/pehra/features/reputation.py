@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from pehra.arrays import conformed
+from pehra.arrays import conformed, distinct
 from pehra.compiled import Array, Record, inlined, kernel
 from pehra.index import ABSENT, KeyedRows
 from pehra.messages.events import FRAUD, GOOD
@@ -18,6 +18,7 @@ ROLES = ("payer", "payee", "device")
 MAX_ROWS = 1_000_000
 FORGOTTEN_AFTER_S = 90 * DAY_MS // SECOND_MS
 
+_ROLE_COUNT = len(ROLES)
 _DAY_S = DAY_MS // SECOND_MS
 _SLACK_S = 3600
 _MEMORY_S = 14 * _DAY_S
@@ -77,11 +78,11 @@ class Reputation:
         because it came during a pause or was rolled back.
         """
         keys = _keys(examples["payment"])
-        reported = keys[:, examples["updates_reputation"] & (examples["now"] == FRAUD)]
+        reported = keys.take((examples["updates_reputation"] & (examples["now"] == FRAUD)).nonzero()[0], 1)
         self._table.slots(reported[reported != 0])
         slots = self._table.find(keys.ravel())
-        report_was_skipped = _tell(self._table.rows, slots, examples)
-        return self._settle(np.unique(slots[slots != ABSENT])), report_was_skipped
+        touched, report_was_skipped = _tell(self._table.rows, slots, examples)
+        return self._settle(distinct(touched)), report_was_skipped
 
     def prune(self, now_ms: int) -> Array:
         """Drop rows with no recent fraud, and past MAX_ROWS the stalest too. Returns them, emptied."""
@@ -105,8 +106,9 @@ class Reputation:
     def update(self, rows: Array) -> None:
         """Take over rows that changed elsewhere. The last row for a key stands."""
         slots = self._table.slots(rows["key"])
-        self._table.rows[slots] = conformed(rows, REPUTATION)
-        self._settle(np.unique(slots))
+        self._table.rows.put(slots, conformed(rows, REPUTATION))
+        if len(emptied := slots[rows["reports"] == 0]):
+            self._settle(distinct(emptied))
 
     def _settle(self, slots: Array) -> Array:
         changed = self._table.rows.take(slots)
@@ -126,39 +128,43 @@ def _keys(payments: Array) -> Array:
 
 
 @kernel
-def _tell(rows: Array, slots: Array, examples: Array) -> Array:
-    """`slots` has the payers first, then the payees, then the devices."""
-    report_was_skipped = np.zeros(len(examples), np.bool_)
-    for k in range(len(slots)):
-        example = examples[k % len(examples)]
-        time_s = max(example.payment.time_ms // SECOND_MS, 1)
-        builds_on_report = example.was == FRAUD or (example.now == FRAUD and not example.updates_reputation)
-        if k < len(examples) and builds_on_report and example.payment.payer:  # an erased payer has no row
-            report_was_skipped[k] = slots[k] == ABSENT or not _has_heard(rows[slots[k]], time_s)
-        if slots[k] == ABSENT or report_was_skipped[k % len(examples)]:
-            continue
-        row = rows[slots[k]]
-        if not example.updates_reputation:
-            # A slow report finds the payments since its fraud already passed. Their second turn brings them.
-            if (
-                row.reports
-                and example.now == GOOD
-                and not example.updates_weights
-                and time_s < row.goods_from_s
-            ):
-                _add_good(row, time_s)
-            continue
-        if example.now == FRAUD:
-            _add_fraud(row, time_s, example.payment.surprise)
-            row.delay_s = max(example.label_ms // SECOND_MS - time_s, 0)
-        if row.reports and example.was == GOOD:
-            _remove_good(row, time_s)
-        if row.reports and example.now == GOOD:
+def _tell(rows: Array, slots: Array, examples: Array) -> tuple[Array, Array]:
+    """`slots` has the payers first, then the payees, then the devices. Returns those that it touched."""
+    touched, count, report_was_skipped = np.empty_like(slots), 0, np.zeros(len(examples), np.bool_)
+    for role in range(_ROLE_COUNT):
+        for i, example in enumerate(examples):
+            slot, time_s = slots[role * len(examples) + i], max(example.payment.time_ms // SECOND_MS, 1)
+            builds_on_report = example.was == FRAUD or (
+                example.now == FRAUD and not example.updates_reputation
+            )
+            if role == 0 and builds_on_report and example.payment.payer:  # an erased payer has no row
+                report_was_skipped[i] = slot == ABSENT or not _has_heard(rows[slot], time_s)
+            if slot != ABSENT and (report_was_skipped[i] or _apply(rows[slot], example, time_s)):
+                touched[count], count = slot, count + 1
+    return touched[:count], report_was_skipped
+
+
+@inlined
+def _apply(row: Record, example: Record, time_s: int) -> bool:
+    """Returns False if the example is no news to the row."""
+    if not example.updates_reputation:
+        # A slow report finds that the payments since its fraud have had their first turn. Their second
+        # turn counts them.
+        second_turn = example.now == GOOD and not example.updates_weights
+        if missed := bool(second_turn and row.reports and time_s < row.goods_from_s):
             _add_good(row, time_s)
-            row.goods_from_s = min(row.goods_from_s, time_s)
-        if row.reports and example.was == FRAUD:
-            _remove_fraud(row, time_s)
-    return report_was_skipped
+        return missed
+    if example.now == FRAUD:
+        _add_fraud(row, time_s, example.payment.surprise)
+        row.delay_s = max(example.label_ms // SECOND_MS - time_s, 0)
+    if row.reports and example.was == GOOD:
+        _remove_good(row, time_s)
+    if row.reports and example.now == GOOD:
+        _add_good(row, time_s)
+        row.goods_from_s = min(row.goods_from_s, time_s)
+    if row.reports and example.was == FRAUD:
+        _remove_fraud(row, time_s)
+    return True
 
 
 @kernel

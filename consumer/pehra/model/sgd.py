@@ -56,7 +56,7 @@ def margin_of(weights: Array, index: Array, value: Array) -> float:
     return margin
 
 
-@kernel
+@inlined
 def descend(weights: Weights, rule: Rule, t: int, index: Array | None, value: Array, residual: float) -> None:
     """Take step number `t` (from 1): `w -= rate * residual * x`. For log loss the residual is `p - y`."""
     w, squares, free, penalised = weights

@@ -18,6 +18,7 @@ from pehra.messages.events import UNKNOWN
 from pehra.messages.internal import Examples
 from pehra.model.basis import Basis
 from pehra.model.errors import LearningError
+from pehra.model.losses import log_loss
 from pehra.model.rows import Blocks
 from pehra.monitor.sample import Sample, rows_of
 from pehra.units import DAY_MS
@@ -29,15 +30,14 @@ It has more weights than most runs have frauds. With much less penalty it would 
 """
 
 RECENT_DAYS = 7
-CPU_SHARE = 0.02
-"""Of one core, the most that refitting takes."""
+CPU_SHARE = 0.0025
+"""Of one core, the most that refitting takes. Full samples are then refitted about four times an hour."""
 
 _CAPACITY = 150_000
 _TOLERANCE = 1e-4
 _BLOCK_ROWS = 4096
 """Kernels hold the GIL. Over this many rows they hold it for a millisecond or two."""
 
-_IDLE_S = 0.25
 _WITNESSES = 51
 """The time is the median of this many payments, so that a few wrong dates cannot move it."""
 
@@ -122,7 +122,7 @@ class Comparator:
         inputs = Blocks(block, len(rows), _BLOCK_ROWS)
         fraud, weight, margin = rows["fraud"], rows["weight"].astype(float), rows["margin"]
         self._weights, hindsight = best_fixed(inputs, fraud, weight, PENALTY, self._weights, _TOLERANCE)
-        return Losses(float((weight * np.logaddexp(0, np.where(fraud, -margin, margin))).sum()), hindsight)
+        return Losses(float((weight * log_loss(margin.astype(float), fraud.astype(float))).sum()), hindsight)
 
 
 class _Stopped(Exception):
@@ -147,14 +147,15 @@ class LiveRegret:
 
     def stop(self) -> None:
         self._stop.set()
+        self._news.set()
 
     def _refit_until_stopped(self) -> None:
         comparators = {span: Comparator(self._basis, self._rest) for span in ("total", "recent")}
         with suppress(_Stopped):
-            while not self._stop.wait(_IDLE_S):
-                if self._news.is_set():
-                    self._news.clear()
-                    self._refit(comparators)
+            while self._news.wait():
+                self._news.clear()
+                self._rest()
+                self._refit(comparators)
 
     def _refit(self, comparators: dict[str, Comparator]) -> None:
         for span, rows in self._evidence.spans().items():

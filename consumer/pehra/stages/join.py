@@ -35,7 +35,10 @@ Entry = Scored | CarriedOver | CarriedLabels | Labels | LabelProgress | Suspects
 
 _IDLE_MS = 10 * SECOND_MS
 _SNAPSHOT_ROWS, _ROWS_A_MESSAGE = 250_000, 50
-"""A snapshot is taken before the redo after a crash would cost more than this many rows do."""
+"""A snapshot is taken before the redo after a crash would cost more than this many rows do.
+
+Expired segments are deleted after a snapshot. Marks count as rows, so one is taken even with no traffic.
+"""
 
 
 class Join(Stage[Entry]):
@@ -125,7 +128,6 @@ class Join(Stage[Entry]):
         keep_from = self.cache.stop - (0 if reports_stopped else state.waiting + state.between_turns)
         if self.cache.expire(min(state.time.settled_ms, read_ms) - window_ms, state.time.now_ms, keep_from):
             state.fit(self.cache.stop - self.cache.start)
-            self._unsaved = _SNAPSHOT_ROWS  # the files can go only after a snapshot
 
     def _pass_on(self, matched: Matched, outcome: Outcome) -> None:
         for name, count in matched.outcomes.items():
