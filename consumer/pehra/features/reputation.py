@@ -144,14 +144,15 @@ def _tell(rows: Array, slots: Array, examples: Array) -> tuple[Array, Array]:
     return touched[:count], report_was_skipped
 
 
-@inlined
+@kernel
 def _apply(row: Record, example: Record, time_s: int) -> bool:
     """Returns False if the example is no news to the row."""
     if not example.updates_reputation:
         # A slow report finds that the payments since its fraud have had their first turn. Their second
         # turn counts them.
         second_turn = example.now == GOOD and not example.updates_weights
-        if missed := bool(second_turn and row.reports and time_s < row.goods_from_s):
+        missed: bool = second_turn and row.reports > 0 and time_s < row.goods_from_s
+        if missed:
             _add_good(row, time_s)
         return missed
     if example.now == FRAUD:
