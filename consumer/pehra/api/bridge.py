@@ -170,7 +170,7 @@ class Bridge:
         if token == RESIZED.encode():
             self._follow_resize(answer.partitions)
         elif token == _OVERDUE.encode():
-            for found, tag in zip(answer.explanations, answer.tags or [UNTAGGED] * MOST_IDS, strict=False):
+            for found, tag in zip(answer.explanations, answer.tags, strict=True):
                 self._scores.add(found.id.encode(), tag, json.encode(found.served()))
         elif (waiter := self._asked.get(token)) and not waiter.done():
             waiter.set_result(answer)

@@ -18,6 +18,7 @@ from pehra.messages.events import FRAUD, GOOD, UNKNOWN, Labels
 from pehra.messages.hashing import hash_ids
 from pehra.messages.internal import CarriedOver, Scored
 from pehra.messages.outgoing import score_of
+from pehra.messages.parties import party_tags
 from pehra.messages.questions import Answer, Explain, Explanation, Find, ListAlerts, Question
 from pehra.model.basis import Basis
 from pehra.settings import Settings
@@ -65,8 +66,7 @@ class AnsweringJoin(Join):
             case Find():
                 return [Answer(self._partitions, ids=list(self._serials(question.ids)))]
             case Explain():
-                found = [self._explain(*pair) for pair in self._serials(question.ids).items()]
-                parts = [Answer(self._partitions, explanations=part, last=False) for part in _parts(found)]
+                parts = list(map(self._explained, _parts(list(self._serials(question.ids).items()))))
             case ListAlerts():
                 alerts, matches = self._casebook.alerts(question)
                 parts = [
@@ -78,6 +78,11 @@ class AnsweringJoin(Join):
     def _serials(self, ids: list[str]) -> dict[str, int]:
         serials = self.cache.find(hash_ids(ids)).tolist()
         return {id: serial for id, serial in zip(ids, serials, strict=True) if serial != ABSENT}
+
+    def _explained(self, found: list[tuple[str, int]]) -> Answer:
+        tags = [party_tags(self.cache.read(serial, serial + 1).payments)[0] for _, serial in found]
+        explanations = [self._explain(id, serial) for id, serial in found]
+        return Answer(self._partitions, explanations=explanations, tags=tags, last=False)
 
     def _explain(self, id: str, serial: int) -> Explanation:
         rows, [codes], [known] = self.cache.read(serial, serial + 1)
