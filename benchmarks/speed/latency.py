@@ -28,8 +28,8 @@ def _steps(name, options, broker):
     days = options.history_days if ours else _PEER_HISTORY_DAYS
     with running(name, broker, _QUIX_COMMIT_S) as system:
         take_in(system, traffic.next_days(traffic.simulation(days), days))
-        steps = [load(name, system, *step) for step in (options.steps if ours else ())]
-        for rate in options.ladder if ours else options.peer_ladder:
+        steps = [load(name, system, *step) for step in (options.steps if ours or name == "echo" else ())]
+        for rate in options.ladder if ours else () if name == "echo" else options.peer_ladder:
             steps.append(load(name, system, rate, options.rung_seconds))
             if not holds(steps[-1]):
                 break
@@ -54,7 +54,7 @@ def load(name, system, rate, seconds):
     if not step["missing"]:
         system.settle(work["joined"] + step["sent"])
     step |= {kind: count - work[kind] for kind, count in system.work().items()}
-    note(f"{TITLES[name]} at {rate:,} a second: {step['latency_ms']} ms")
+    note(f"{TITLES[name]} at {rate:,} a second: {step['latency_ms']} ms; {step['usual_p99_ms']}")
     return step
 
 
@@ -74,26 +74,47 @@ def holds(step):
 
 
 def report(results):
-    header = ["System", "Rate", "Seconds", "p50 ms", "p99 ms", "Max ms", "Kept rate", "Missing", "Doubled"]
-    header += ["Payments a CPU-second", "Learnt", "Expired", "Unjoined payments", "Trainer's lag"]
+    header = ["System", "Rate", "Seconds", "p50 ms", "Usual p99 ms", "p99 ms", "Max ms", "Kept rate"]
+    header += [
+        "Cores",
+        "Missing",
+        "Doubled",
+        "Payments a CPU-second",
+        "Learnt",
+        "Expired",
+        "Unjoined payments",
+        "Trainer's lag",
+    ]
     rows = [[title, *_cells(step)] for title, steps in results.items() for step in steps]
     highest = {
         title: max((s["rate"] for s in steps if holds(s)), default=0) for title, steps in results.items()
     }
     return (
         table("Latency", header, rows)
-        + "\nLags are medians of each third of a step; the trainer's is in offsets.\n"
+        + "\nThe usual p99 is the median of each two seconds'. Lags are medians of each third of a step.\n"
+        + "".join(_against_echo(results))
         + f"Highest rate that held p99 under {BUDGET_MS} ms: "
         + "; ".join(f"{title} {rate:,.0f}" if rate else f"{title} none" for title, rate in highest.items())
     )
 
 
+def _against_echo(results):
+    for ours, echo in zip(results.get(TITLES["pehra"], ()), results.get(TITLES["echo"], ()), strict=False):
+        usual, whole = (
+            ours["usual_p99_ms"] / echo["usual_p99_ms"],
+            ours["latency_ms"]["p99"] / echo["latency_ms"]["p99"],
+        )
+        yield f"At {ours['rate']:,.0f} a second, over the echo: usual p99 {usual:.2f}, p99 {whole:.2f}.\n"
+
+
 def _cells(step):
-    latencies = [step["latency_ms"].get(name) for name in ("p50", "p99", "max")]
+    p50, p99, worst = (step["latency_ms"].get(name) for name in ("p50", "p99", "max"))
+    latencies = [p50, step["usual_p99_ms"], p99, worst]
     counts = [step["missing"], step["doubled"], step["scored"] / step["cpu_s"]]
     return [
         *map(_number, [step["rate"], step["seconds"], *latencies]),
         "yes" if step["kept_rate"] else "NO",
+        f"{step['cpu_s'] / step['seconds']:.2f}",
         *map(_number, [*counts, step.get("learnt"), step.get("expired")]),
         *(_thirds([lag[name] for lag in step["lags"]]) for name in ("payments", "train_offsets")),
     ]

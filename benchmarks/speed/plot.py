@@ -9,7 +9,7 @@ from benchmarks.speed.latency import BUDGET_MS
 from benchmarks.speed.systems import TITLES
 from benchmarks.tables import column
 
-_COLOURS = dict(zip(TITLES.values(), ("#999999", "#e69f00", "#cc79a7", "#0072b2"), strict=True))
+_COLOURS = dict(zip(TITLES.values(), ("#999999", "#000000", "#e69f00", "#cc79a7", "#0072b2"), strict=True))
 _PLAIN = "{x:,.0f}"
 
 

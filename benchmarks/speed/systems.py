@@ -17,8 +17,19 @@ from benchmarks.speed.topics import Topics
 from tests.support.deployment import Deployment, Process
 
 PEERS = Path(__file__).with_name("peers")
-TITLES = {"floor": "Bare loop", "river": "River loop", "quix": "Quix with River", "pehra": "Pehra"}
-_PEERS = {"floor": ("river", "floor"), "river": ("river", "river_loop"), "quix": ("quix", "quix_app")}
+TITLES = {
+    "floor": "Bare loop",
+    "echo": "Transactional echo",
+    "river": "River loop",
+    "quix": "Quix with River",
+    "pehra": "Pehra",
+}
+_PEERS = {
+    "floor": ("river", "floor"),
+    "echo": ("river", "echo"),
+    "river": ("river", "river_loop"),
+    "quix": ("quix", "quix_app"),
+}
 _QUIET_S = 2.5
 _LONGEST_DRAIN_S = 1800
 

@@ -17,7 +17,7 @@ _DAYS = 180
 _QUIX_COMMIT_S = 1.0
 _LEAST_WORK = 0.9
 SCORER, BOTH = "Pehra, scorer", "Pehra, scorer and learner"
-_RATIOS = [(BOTH, TITLES["river"], 3), (BOTH, TITLES["quix"], 8), (SCORER, TITLES["floor"], 0.25)]
+_RATIOS = [(BOTH, TITLES["river"], 5), (BOTH, TITLES["quix"], 15), (SCORER, TITLES["floor"], 0.25)]
 
 
 def measure(options, broker):

@@ -4,11 +4,13 @@ import signal
 
 import pytest
 
+from pehra.messages import wire
+from pehra.messages.events import Payments
 from pehra.stages.fold import Stream
 from pehra.units import DAY_MS
 from tests.support.audit import audit
 from tests.support.chaos import Chaos
-from tests.support.faulty import STEPS
+from tests.support.faulty import RELAY_STEPS, STEPS
 
 
 @pytest.mark.timeout(600)
@@ -19,8 +21,13 @@ def test_a_crash_at_each_step_of_a_commit_loses_and_doubles_nothing(trial):
     for step in STEPS:
         chaos.crash_in_commit("learn", step)
         chaos.crash_in_commit("score", step)
+    for step in RELAY_STEPS:
+        chaos.crash_in_commit("score", step)
     trial.close_books()
     assert audit(trial) == {}
+    for hop in (Stream.BY_PAYEE, Stream.PAYMENTS):
+        rows = sum(len(wire.decode(value, Payments)) for value in trial.committed(hop))
+        assert rows > len(trial.payments), "no row was sent twice, so nothing was proved of resends"
 
 
 def test_without_transactions_the_same_crash_is_found_to_double_work(trial):

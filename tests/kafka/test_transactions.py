@@ -26,7 +26,7 @@ def test_a_call_that_never_ends_costs_only_its_producer(monkeypatch, call, outco
             released.wait(60 if outcome is Aborted else 0)
             raise KafkaException(KafkaError(KafkaError._TIMED_OUT, retriable=True))
 
-    for name, value in {"Producer": Stuck, "_FIRST_OFFSETS_TIMEOUT_S": 0.2, "_PATIENCE_S": 0.2}.items():
+    for name, value in {"Producer": Stuck, "_FIRST_OFFSETS_TIMEOUT_S": 0.2, "PATIENCE_S": 0.2}.items():
         monkeypatch.setattr(transactions, name, value)
     protocol = Transactions({}, Event())
     first = protocol.open()

@@ -11,6 +11,7 @@ from pehra.messages.events import PAYMENT, Payments
 from pehra.settings import Settings
 from pehra.stages.fold import Stream, Turn
 from pehra.stages.memory import Memory, MemoryCheckpoint, Remembered
+from pehra.stages.order.resends import stamp_origin
 from pehra.stages.order.tickets import Dispenser, Issued, ticket_name
 from pehra.stages.order.waiting_room import MOST_AHEAD, PATIENCE_MS
 from tests.support.events import START_MS
@@ -27,7 +28,10 @@ def ticketed(dispenser, payers, first=0):
 
 
 def shuffled_log(rng, sources):
-    """Each source's payments go through four lanes, which deliver blocks at their own pace."""
+    """Each source's payments go through four lanes, which deliver blocks at their own pace.
+
+    Now and then a lane crashes, and sends its last rows again in a block of another size.
+    """
     lanes = defaultdict(list)
     for source in range(sources):
         dispenser, payers = Dispenser(1), rng.integers(1, 2**63, 1500).astype(np.uint64)
@@ -38,7 +42,14 @@ def shuffled_log(rng, sources):
             )
             ways = rng.integers(0, 4, 500)
             for lane in range(4):
-                lanes[source, lane].append(payments.take((ways == lane).nonzero()[0]))
+                part = payments.take((ways == lane).nonzero()[0])
+                stamp_origin(part, 1 + 4 * source + lane, block * 500 + np.arange(len(part)))
+                earlier = lanes[source, lane][-1:]
+                if earlier and rng.random() < 0.3:
+                    both = Payments.join([*earlier, part])
+                    start, stop = rng.integers(0, len(earlier[0])), rng.integers(len(earlier[0]), len(both))
+                    lanes[source, lane] += [*earlier, both.take(np.arange(start, stop))]
+                lanes[source, lane].append(part)
     turns = rng.permutation([key for key, blocks in lanes.items() for _ in blocks])
     return [lanes[tuple(key)].pop(0) for key in turns]
 
@@ -54,8 +65,7 @@ class Partition:
         """Returns the ids that were served."""
         messages = self.log[self.offset :][:count]
         self.offset, ids = self.offset + len(messages), []
-        if messages:
-            [payments] = self.memory.receive(messages)
+        for payments in self.memory.receive(messages):
             ids, known = payments.ids, self.memory.observe(payments)
             assert not self.told.keys() & set(ids)
             told = np.column_stack([known["payer"]["counts"], known[SETTINGS.aggregates[0].table]])
@@ -78,7 +88,7 @@ class Partition:
 
 @settings(max_examples=5)
 @given(st.integers(0, 2**32))
-def test_each_payer_is_served_once_and_in_order_for_any_batching_and_crashes(seed):
+def test_each_payer_is_served_once_and_in_order_for_any_batching_resends_and_crashes(seed):
     rng = np.random.default_rng(seed)
     log = shuffled_log(rng, sources=2)
     steady, troubled = Partition(log), Partition(log)
@@ -92,7 +102,7 @@ def test_each_payer_is_served_once_and_in_order_for_any_batching_and_crashes(see
 
     sent = Payments.join(log)
     payer_of, latest = dict(zip(sent.ids, sent.rows["payer"].tolist(), strict=True)), {}
-    assert sorted(order) == sorted(sent.ids)
+    assert sorted(order) == sorted(set(sent.ids))
     for id_ in order:
         assert latest.get(payer_of[id_], -1) < int(id_)
         latest[payer_of[id_]] = int(id_)

@@ -9,6 +9,7 @@ import polars as pl
 
 from pehra.conditions.program import Conditions
 from pehra.features.aggregates.thinning import EXACT_ENTRIES
+from pehra.features.aggregates.windows import LATE_MS
 from pehra.features.payment_names import payment_names
 from pehra.features.scales import HIGHEST, SCALE, encode
 from pehra.messages import wire
@@ -80,15 +81,12 @@ def _features(trial):
 
 def _payees(trial):
     """A payee's payments must be numbered 0, 1, 2... and be told what an unbroken stage would tell them."""
-    passed = Payments.join([block for blocks in _logs(trial, Stream.PAYMENTS) for block in blocks])
+    passed = Payments.join(list(_served(trial, "payer")))
     passed = passed.take((~passed.rows["repeat"]).nonzero()[0])
     counted = pl.DataFrame({"payee": passed.rows["payee"], "n": passed.recalled["payee"]["earlier_payments"]})
     miscounted = counted.sort("n").filter(pl.col("n") != pl.int_range(pl.len()).over("payee"))
     expected = Payments.join(
-        [
-            Recall(Memory(trial.cluster.settings, "payee")).recall(Payments.join(blocks))
-            for blocks in _logs(trial, Stream.BY_PAYEE)
-        ]
+        [Recall(Memory(trial.cluster.settings, "payee")).recall(served) for served in _served(trial, "payee")]
     )
     views = (
         dict(zip(p.ids[::-1], map(bytes, p.recalled["payee"][::-1]), strict=True)) for p in (passed, expected)
@@ -109,7 +107,11 @@ def _order(trial, ids):
 
 
 def _aggregates(trial):
-    """What the model was given must be the definition, over the payments that the key's stage had taken."""
+    """What the model was given must be the definition, over the payments that the key's stage had taken.
+
+    A frozen process can put a payment further behind its key's latest than aggregates keep entries for.
+    Such a one may miss some, so it is held only to never counting too much.
+    """
     settings, wrong = trial.cluster.settings, 0
     basis, (ids, codes) = Basis(settings.signals, settings.aggregates), _as_scored(trial)
     for aggregate in settings.aggregates:
@@ -130,7 +132,12 @@ def _aggregates(trial):
                 ]
             )
             two_percent = HIGHEST * np.log(1.02) / np.log(scale.high / scale.low)
-            wrong += (np.abs(found.astype(int) - expected[:, 0]) > busy * two_percent).sum()
+            latest_ms = pl.DataFrame({"key": rows[aggregate.by], "ms": rows["time_ms"]}).select(
+                pl.col("ms").cum_max().over("key")
+            )
+            too_late = rows["time_ms"][at] < latest_ms["ms"].to_numpy()[at] - LATE_MS
+            excess = found.astype(int) - expected[:, 0]
+            wrong += (np.where(too_late, excess, np.abs(excess)) > busy * two_percent).sum()
     return {"aggregates wrong": wrong}
 
 

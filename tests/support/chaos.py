@@ -20,7 +20,7 @@ from threading import Lock
 from pehra.units import MINUTE_MS
 from tests.support.audit import audit
 from tests.support.broker import Brokers
-from tests.support.faulty import STEPS
+from tests.support.faulty import RELAY_STEPS, STEPS
 from tests.support.trial import AGGREGATES, Trial
 
 SERVICES = ("score", "learn")
@@ -138,7 +138,7 @@ class Chaos:
         return self.members[service].pop(int(self.random.random() * len(self.members[service])))
 
     def _strike(self, service, signal_name, step=None):
-        step = step or self.random.choice(STEPS)
+        step = step or self.random.choice(STEPS + RELAY_STEPS * 2 * (service == "score"))
         with self._orders:
             struck = self.trial.strike(self.members[service], signal_name, step, self._trickle)
         self.members[service].remove(struck)

@@ -1,7 +1,7 @@
 """`python -m tests.support.faulty ...` is `pehra ...`, with faults that a test can order.
 
-The file `order` in TEST_ORDERS holds a signal, one of STEPS and some process ids. The first of those
-processes to commit real work takes the order, and sends itself the signal at that step.
+The file `order` in TEST_ORDERS holds a signal, a step and some process ids. The first of those
+processes to have real work for that step takes the order, and sends itself the signal there.
 A file `full` there fills the disk. A file `stall` keeps one process from polling until its group has
 expelled it. A file `die` kills a resize as it begins to write the ledger's new payments.
 TEST_TRANSACTIONS=off writes with no transactions.
@@ -16,13 +16,15 @@ from pathlib import Path
 from confluent_kafka import Producer
 
 from pehra.cli import main
-from pehra.kafka import transactions
+from pehra.kafka import relay, transactions
 from pehra.kafka.runner import Runner
 from pehra.stages import resizing
 from pehra.storage.state_dir import StateDir
 from tests.support.wait import wait_until
 
 STEPS = ("begun", "offsets_sent", "half_written", "all_written", "committed", "cached")
+RELAY_STEPS = ("half_routed", "half_recalled")
+"""A scorer has sent a batch on to some partitions of the next hop, and not to the others."""
 WORK = ("scores", "examples")
 
 
@@ -32,13 +34,12 @@ class Order:
     name = step = None
 
     @classmethod
-    def take(cls, outputs):
-        if any(records.topic.endswith(WORK) for records in outputs):
-            with suppress(FileNotFoundError):  # there is none, or another process was quicker
-                name, step, *pids = (cls.folder / "order").read_text().split()
-                if str(os.getpid()) in pids:
-                    (cls.folder / "order").rename(cls.taken)
-                    cls.name, cls.step = name, step
+    def take(cls, steps):
+        with suppress(FileNotFoundError):  # there is none, or another process was quicker
+            name, step, *pids = (cls.folder / "order").read_text().split()
+            if step in steps and str(os.getpid()) in pids:
+                (cls.folder / "order").rename(cls.taken)
+                cls.name, cls.step = name, step
 
     @classmethod
     def reach(cls, step, producer=None):
@@ -83,13 +84,20 @@ def _plant_faults():
     ledger = resizing.ledger
 
     def ordered_commit(self, outputs, *rest):
-        Order.take(outputs)
+        if any(records.topic.endswith(WORK) for records in outputs):
+            Order.take(STEPS)
         commit(self, outputs, *rest)
 
     def interrupted_produce(producer, records):
         produce(producer, records)
         if records.topic.endswith(WORK):
             Order.reach("half_written", producer)
+
+    def interrupted_relay(producer, records):
+        produce(producer, records)
+        step = RELAY_STEPS[not records.topic.endswith("by-payee")]
+        Order.take([step])
+        Order.reach(step, producer)
 
     def ledger_then_death(*arguments):
         for send in ledger(*arguments):
@@ -108,6 +116,7 @@ def _plant_faults():
 
     transactions.Producer, transactions.produce = Interrupted, interrupted_produce
     transactions.Transactions.commit, Runner._turn = ordered_commit, interrupted_turn
+    relay.produce = interrupted_relay
     resizing.ledger = ledger_then_death
     StateDir.free_bytes = lambda home: 0 if (Order.folder / "full").exists() else free_bytes(home)
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import time
 from contextlib import suppress
 from functools import cached_property
@@ -95,6 +96,8 @@ class Trial(Deployment):
 
         def struck():
             meanwhile()
+            ended = [p.log() for p in processes if p.popen.poll() not in (None, -signal.SIGKILL, 0)]
+            assert not ended, ended[0]
             return next((p for p in processes if (self.folder / f"obeyed-{p.popen.pid}").exists()), None)
 
         process = wait_until(struck, f"a commit to reach {step}", SETTLE_TIMEOUT_S)

@@ -4,6 +4,10 @@ import orjson
 from plumbing import arguments, batches, keep_reporting
 
 
+def constant_score(payment):
+    return orjson.dumps({"id": payment["id"], "time": payment["time"], "score": 0.5, "action": "allow"})
+
+
 def main():
     options, work = arguments(), {"joined": 0}
     scores = f"{options.prefix}scores"
@@ -11,8 +15,7 @@ def main():
     for produce, records in batches(options, ["transactions"]):
         for record in records:
             payment = orjson.loads(record.value())
-            score = {"id": payment["id"], "time": payment["time"], "score": 0.5, "action": "allow"}
-            produce(scores, orjson.dumps(score), payment["id"])
+            produce(scores, constant_score(payment), payment["id"])
         work["joined"] += len(records)
 
 

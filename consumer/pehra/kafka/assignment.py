@@ -7,9 +7,9 @@ from confluent_kafka import Consumer, TopicPartition
 
 from pehra.kafka.clients import look_up
 from pehra.kafka.contract import Observer
+from pehra.kafka.intake import Intake
 from pehra.kafka.restore import Restorer
 from pehra.kafka.task import Job, Key, Task
-from pehra.kafka.throttle import Throttle
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ class Assignment:
         self, fetcher: Consumer, jobs: dict[str, Job], restorer: Restorer, monitor: Observer
     ) -> None:
         self.tasks: dict[Key, Task] = {}
-        self.throttle = Throttle(fetcher)
+        self.intake = Intake(fetcher, self.tasks)
         self._fetcher, self._jobs, self._restorer, self._monitor = fetcher, jobs, restorer, monitor
         self._owned: list[Key] | None = None
         self._suspended: dict[Key, Task] = {}
@@ -67,7 +67,7 @@ class Assignment:
     def postpone(self, task: Task) -> None:
         """Fetch the task's last records again, but not before `resume`. The other tasks go on."""
         task.put_back()
-        self.throttle.drop([task.key])
+        self.intake.drop([task.key])
         self._paused.append(task.position())
         self._fetcher.pause([task.position()])
         self._fetcher.seek(task.position())
@@ -80,10 +80,11 @@ class Assignment:
     def suspend(self) -> None:
         """Stop all work until the next `tend` has compared each task with Kafka."""
         self.resume()
-        self.throttle.drop(self.tasks)
+        self.intake.drop(self.tasks)
         self._suspended |= self.tasks | {task.key: task for task in self._restorer.cancel()}
         self._fetcher.incremental_unassign([task.position() for task in self.tasks.values()])
-        self.tasks, self._restoring = {}, False
+        self.tasks.clear()
+        self._restoring = False
 
     def forget(self) -> None:
         """Drop all that is in memory. The next `tend` restores it from Kafka."""

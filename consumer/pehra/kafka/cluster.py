@@ -219,6 +219,10 @@ class Cluster:
             required["transactional.id"] = transactional_id
         return tuned | client_config(self.settings) | required
 
+    def relay_config(self) -> dict[str, Any]:
+        """The next hop drops duplicates itself, so this producer needs no id from the cluster."""
+        return self.producer_config() | {"enable.idempotence": False, "acks": "all"}
+
 
 @contextmanager
 def embedded_cluster() -> Iterator[str]:

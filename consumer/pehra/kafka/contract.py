@@ -14,7 +14,9 @@ from pehra.storage.state_dir import StateDir
 
 class Pace(NamedTuple):
     turn_ms: int
-    """How long a turn gathers records. Longer turns cost less for each payment, and make it wait longer."""
+    """The time between turns. Longer turns cost less for each payment, and make it wait longer."""
+    turn_records: int = 10_000
+    """So many records start a turn at once."""
     marks_ms: int = 1000
     chores_ms: int = 1000
 

@@ -42,7 +42,7 @@ class Rebuilder:
         count = max(offsets.stop - max(first, offsets.start), 0)
         log.info("Restoring %s %d from %d offsets of %s", job.name, partition, count, topic)
         reported_s = time.monotonic()
-        for records in reader.read(topic, partition, offsets.start, offsets.stop):
+        for records in map(job.current, reader.read(topic, partition, offsets.start, offsets.stop)):
             stage.redo(job.decode(records), [record.offset() or 0 for record in records])
             left = max(offsets.stop - reader.position, 0)
             self._monitor.status(job.name, partition, {"restore_offsets": left})

@@ -141,14 +141,14 @@ class Restorer:
             users and self._is_another(topic, partition, topic_id, checkpoint)
         )
         stage = Rebuilder(self._cluster, self._reader, self._monitor).stage(job, partition, checkpoint)
-        task = Task(self._cluster, job, partition, stage, first, None, topic_id, stored, checkpoint.serial)
         if replaced:
             self._monitor.replaced(topic, partition)
         elif checkpoint.offset < first:
             self._monitor.lost(topic, partition, checkpoint.offset, first)
-        else:
-            task.offset, task.landmark = checkpoint.offset, checkpoint.landmark
-        return task
+        # With other input, positions mean other rows, so the task starts at the oldest under a new name.
+        at = Checkpoint(first) if replaced or checkpoint.offset < first else checkpoint
+        place = at.offset, at.landmark, topic_id
+        return Task(self._cluster, job, partition, stage, *place, stored, checkpoint.serial, at.sender)
 
     def _is_another(self, topic: str, partition: int, topic_id: TopicId | None, at: Checkpoint) -> bool:
         """Without ids, the last record read must do. It proves nothing if retention has taken it."""

@@ -1,37 +1,35 @@
-"""The Kafka runner: poll, step every stage, commit all of it in one transaction, and again."""
+"""The Kafka runner. A turn gathers records, steps each stage in order, and ends with one transaction."""
 
 import logging
 import socket
 import time
-from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from itertools import groupby
 from threading import Event
-from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from pehra.errors import DamagedCache
 from pehra.kafka.assignment import Assignment
-from pehra.kafka.clients import SPOILT, refuse_if_denied, waiting
+from pehra.kafka.clients import waiting
 from pehra.kafka.contract import Runnable
 from pehra.kafka.end_watch import EndWatch
+from pehra.kafka.intake import InputMoved
 from pehra.kafka.membership import Membership, Peers
 from pehra.kafka.reader import Cancelled, Reader
+from pehra.kafka.relay import Relay
 from pehra.kafka.restore import Restorer
-from pehra.kafka.task import Key, Task
+from pehra.kafka.task import Job, Task, dealt_records, transaction_of
 from pehra.kafka.topic_ids import TopicIds
 from pehra.kafka.transactions import Aborted, InDoubt, Transactions
 from pehra.messages.formats.schema import RegistryDown
 
-_MAX_RECORDS = 10_000
 _PAUSE_S = 0.05
+_RESTORING_TURN_MS = 5
+_HOP_S = 0.03
+"""How long a turn waits to read back what it has relayed. Any that take longer go in the next turn."""
 
 log = logging.getLogger(__name__)
-
-
-class InputMoved(Exception):
-    """A topic no longer holds what a task expects of it. A restore finds out what was lost."""
 
 
 class Runner:
@@ -41,6 +39,7 @@ class Runner:
         # The host too, because an image or a volume may have been copied with the identity in it.
         writer = f"{cluster.group(name)}.{socket.gethostname()}.{service.state_dir.identity}"
         self._transactions = Transactions(cluster.producer_config(writer), stop)
+        self._relay = Relay(cluster.relay_config(), stop)
         self._peers = Peers(cluster, name, writer, service.shared_settings)
         self._consumer = Consumer(cluster.fetcher_config(name))
         self._jobs = {cluster.name(job.source): job for job in service.jobs}
@@ -59,15 +58,19 @@ class Runner:
             self._start(reader)
             self._membership = Membership(self._cluster, self._service.name, self._peers, list(self._jobs))
             stack.callback(self._membership.leave)
-            watch = EndWatch(reader)
+            self._watch = EndWatch(reader)
             while not self._stop.is_set():
-                self._guarded_turn(reader, watch)
+                self._guarded_turn(reader)
+            with suppress(Aborted, InDoubt):
+                self._commit([task for task in self._assignment.tasks.values() if task.steps])
 
     def _start(self, reader: Reader) -> None:
         """All that is slow comes before joining, because the group's other members pause for that."""
         while not self._stop.is_set():
             try:
                 self._transactions.open()
+                if hops := [topic for topic, job in self._jobs.items() if job.is_hop]:
+                    self._relay.open(hops)
                 self._peers.await_agreement(self._stop)
                 self._service.catch_up(reader)
             except (KafkaException, InDoubt) as failure:
@@ -79,12 +82,12 @@ class Runner:
                 return
         raise Cancelled
 
-    def _guarded_turn(self, reader: Reader, watch: EndWatch) -> None:
+    def _guarded_turn(self, reader: Reader) -> None:
         try:
-            self._turn(reader, watch)
+            self._turn(reader)
         except Aborted as cause:
             self._monitor.transaction("aborted")
-            log.warning("A transaction was aborted, and will be tried again: %s", cause)
+            log.warning("A write failed, and will be tried again: %s", cause)
         except InDoubt as cause:
             self._monitor.transaction("restarted")
             log.warning("Checking what was committed: %s", cause)
@@ -97,32 +100,53 @@ class Runner:
             return
         self._stop.wait(_PAUSE_S)
 
-    def _turn(self, reader: Reader, watch: EndWatch) -> None:
+    def _turn(self, reader: Reader) -> None:
         self._follow_group()
-        if any(task.steps for task in self._assignment.tasks.values()):
-            self._commit(everything=False)  # first, or the outboxes would grow for as long as commits fail
-        batches = self._poll()
+        tasks, pace = [*self._assignment.tasks.values()], self._service.pace
+        # What a failed turn left comes first, or the outboxes would grow for as long as commits fail.
+        self._commit([task for task in tasks if task.outbox or task.undealt])
+        on_time = self._assignment.intake.gather(
+            pace if self._assignment.ready else pace._replace(turn_ms=_RESTORING_TURN_MS)
+        )
         self._service.listen(reader.more())
-        now_ms, pace = _now_ms(), self._service.pace
-        chores = now_ms - self._chores_ms >= pace.chores_ms
-        for key, task in self._assignment.tasks.items():
-            records, positions = batches.get(key, ()), []
-            if task.job.watches_end:
-                positions = watch.positions(key, task.offset, now_ms, pace.marks_ms)
-            if records or positions or chores:
+        now_ms = _now_ms()
+        chores = on_time and now_ms - self._chores_ms >= pace.chores_ms
+        for job in self._jobs.values():
+            if on_time or job.is_hop:
+                self._run(job, [task for task in tasks if task.job is job], now_ms, chores)
+        due = [task for task in tasks if task.must_commit(now_ms)]
+        # Idle tasks join in now and then, so that a restore finds their checkpoints near the topic's end.
+        self._commit(tasks if due and chores else due)
+        if chores:
+            self._chores_ms = now_ms
+            self._do_chores()
+
+    def _run(self, job: Job, tasks: Sequence[Task], now_ms: int, even_if_idle: bool) -> None:
+        """Step the job's tasks, and pass their payments on in time for the next job of this turn."""
+        intake, marks_ms = self._assignment.intake, self._service.pace.marks_ms
+        batches = intake.take(job, tasks, now_ms)
+        for task in tasks:
+            positions = (
+                self._watch.positions(task.key, task.offset, now_ms, marks_ms) if job.watches_end else []
+            )
+            if (records := batches.get(task.key, ())) or positions or even_if_idle:
                 try:
                     task.advance(records, now_ms, positions)
                 except RegistryDown:
                     self._assignment.postpone(task)
-        if chores:
-            self._chores_ms = now_ms
-            self._assignment.resume()
-            self._service.chores()
-            if self._assignment.ready:
-                self._service.tidy(self._assignment.tasks.keys())
-            self._report()
-            self._check_topics()
-        self._commit(everything=chores)
+        if relaying := [task for task in tasks if task.undealt and task.may_relay]:
+            offsets = self._relay.send(dealt_records(relaying, job.relay_key))
+            for task in relaying:
+                task.undealt = []
+            intake.await_offsets(offsets, _HOP_S)
+
+    def _do_chores(self) -> None:
+        self._assignment.resume()
+        self._service.chores()
+        if self._assignment.ready:
+            self._service.tidy(self._assignment.tasks.keys())
+        self._report()
+        self._check_topics()
 
     def _follow_group(self) -> None:
         if self._membership.poll():
@@ -140,50 +164,17 @@ class Runner:
         for topic in self._topic_ids.replaced(known):
             raise InputMoved(f"{topic} is another topic now")
 
-    def _poll(self) -> dict[Key, list[Message]]:
-        """Move each task's offset past its new records, and return them."""
-        batches: dict[Key, list[Message]] = defaultdict(list)
-        wait_s = self._service.pace.turn_ms / 1000 if self._assignment.ready else 0.005
-        events: list[Message] = []
-        for (error, topic, partition), run in groupby(self._consumer.consume(_MAX_RECORDS, wait_s), _origin):
-            (events if error else batches[topic, partition]).extend(run)
-        self._assignment.throttle.filter(batches, self._assignment.tasks, _now_ms())
-        for key in batches.keys() & self._assignment.tasks.keys():
-            batches[key] = self._assignment.tasks[key].take(batches[key])
-        for event in events:
-            self._on_event(event)
-        return batches
-
-    def _on_event(self, event: Message) -> None:
-        error, topic = event.error(), event.topic() or ""
-        assert error is not None
-        if error.code() == KafkaError._PARTITION_EOF:
-            key = topic, event.partition() or 0
-            if (task := self._assignment.tasks.get(key)) and not self._assignment.throttle.holds(key):
-                task.offset = max(task.offset, event.offset() or 0)  # step over transaction markers
-        elif error.code() in (KafkaError._AUTO_OFFSET_RESET, *SPOILT):
-            raise InputMoved(f"{topic}: {error.str()}")
-        elif error.fatal():
-            raise KafkaException(error)
-        else:
-            refuse_if_denied(error, f"Read topic {topic or ', '.join(self._jobs)}")
-            waiting(error)
-
-    def _commit(self, everything: bool) -> None:
-        """Idle tasks join in now and then, so that a restore finds their checkpoints near the topic's end."""
-        tasks = list(self._assignment.tasks.values())
-        if not (busy := [task for task in tasks if task.steps]):
-            return
-        busy = tasks if everything else busy
-        outputs = [records for t in busy for records in (*t.outbox, t.checkpoint(self._peers.writer))]
-        self._transactions.commit(outputs, [task.position() for task in busy], self._membership.generation)
-        self._monitor.transaction("committed")
-        self._acknowledge(busy)
+    def _commit(self, tasks: list[Task]) -> None:
+        if tasks:
+            outputs, offsets = transaction_of(tasks, self._peers.writer), [task.position() for task in tasks]
+            self._transactions.commit(outputs, offsets, self._membership.generation)
+            self._monitor.transaction("committed")
+            self._acknowledge(tasks)
 
     def _acknowledge(self, tasks: list[Task]) -> None:
         now_ms = _now_ms()
         for task in tasks:
-            for messages, outcome in task.committed():
+            for messages, outcome in task.committed(now_ms):
                 self._monitor.committed(task.job.name, messages, outcome, now_ms)
 
     def _report(self) -> None:
@@ -193,10 +184,6 @@ class Runner:
             lag = max(end - task.offset, 0)
             self._monitor.status(task.job.name, task.partition, {"lag_offsets": lag, **task.stage.status()})
             self._service.show(task.stage)
-
-
-def _origin(record: Message) -> tuple[Any, ...]:
-    return record.error() is not None, record.topic(), record.partition()
 
 
 def _now_ms() -> int:

@@ -1,5 +1,6 @@
 """One stage at work on one partition."""
 
+import secrets
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,10 +13,15 @@ from pehra.kafka.cluster import Cluster
 from pehra.kafka.reader import Reader
 from pehra.kafka.records import Records, dead_letter, records_of
 from pehra.kafka.topic_ids import TopicId
-from pehra.stages.fold import Outcome, Send, Stage, Stream, Turn
+from pehra.stages.dealing import deal
+from pehra.stages.fold import BY_KEY, Outcome, Send, Stage, Stream, Turn
 
 Key = tuple[str, int]
 """A topic and a partition."""
+
+_SENDER_BITS = 52  # it travels as a float
+_RELAY_COMMIT_MS = 250
+"""No payment waits for the checkpoint of a task that relays. It only shortens the redo after a crash."""
 
 
 class Queue(NamedTuple):
@@ -49,6 +55,20 @@ class Job(NamedTuple):
 
     gate: Gate | None = None
     """Decides when the records that have been fetched may reach the stage."""
+    relay_key: str | None = None
+    """If set, the stage's payments go on with no transaction, under this key. A resize changes the key."""
+    hop_key: str | None = None
+    """If set, its input is relayed under this key, by a stage that has just run."""
+
+    @property
+    def is_hop(self) -> bool:
+        return self.hop_key is not None
+
+    def current(self, records: list[Message]) -> list[Message]:
+        """Nothing fences a relay, so leave out what comes from a process that slept through a resize."""
+        if self.hop_key is None:
+            return records
+        return [record for record in records if record.key() in (None, self.hop_key.encode())]
 
     def uses(self, partition: int) -> bool:
         return self.partitions is None or partition < self.partitions
@@ -78,6 +98,8 @@ class Checkpoint(Struct, frozen=True, tag="checkpoint"):
     """Counts the partition's commits, so that no two checkpoints are alike."""
     partitions: int = 0
     """The `kafka.partitions` of its writer, by which a process that slept through a resize is stopped."""
+    sender: int = 0
+    """The name under which the task numbers the rows that it sends to the next hop."""
 
 
 class Step(NamedTuple):
@@ -100,27 +122,43 @@ class Task:
     stored: bytes | None = None
     """The last checkpoint that is known to be committed."""
     serial: int = 0
+    sender: int = 0
     outbox: list[Records] = field(default_factory=list)
+    undealt: list[Send] = field(default_factory=list)
+    """The part of the outbox that has yet to be split among partitions, along with other tasks'."""
     steps: list[Step] = field(default_factory=list)
     """What the outbox holds, for the monitor to count once it is committed."""
     landed: bool = False
     """Whether a commit that was in doubt has been found in Kafka, so that `committed` is due."""
+    committed_ms: int = 0
+    _repeatable: bool = True
+    """Whether a redo from the last checkpoint would send the same rows, under the same name."""
     _before: tuple[int, Landmark | None] = (0, None)
     _offered: bytes | None = None
     _stepped_to: int | None = None
 
+    def __post_init__(self) -> None:
+        self.key: Key = self.cluster.name(self.job.source), self.partition
+        if not self.sender:
+            self.sender, self._repeatable = 1 + secrets.randbits(_SENDER_BITS), False
+
     @property
-    def key(self) -> Key:
-        return self.cluster.name(self.job.source), self.partition
+    def may_relay(self) -> bool:
+        """Otherwise its payments go into the next transaction, along with its checkpoint."""
+        return self.job.relay_key is not None and self._repeatable
+
+    def must_commit(self, now_ms: int) -> bool:
+        if self.outbox or self.undealt:
+            return True
+        return bool(self.steps) and (not self.job.relay_key or now_ms - self.committed_ms > _RELAY_COMMIT_MS)
 
     def take(self, records: list[Message]) -> list[Message]:
-        """Move past these records. Leaves out any seen before, as a new leader can cause a refetch."""
-        fresh = records_from(records, self.offset)
-        if fresh:
+        """Move past these records. Returns those that are for the stage."""
+        if records:
             self._before = self.offset, self.landmark
-            self.landmark = Landmark.of(fresh[-1])
+            self.landmark = Landmark.of(records[-1])
             self.offset = self.landmark.offset + 1
-        return fresh
+        return self.job.current(records)
 
     def put_back(self) -> None:
         """Undo the last `take`, whose records the stage could not step over just now."""
@@ -129,10 +167,17 @@ class Task:
     def advance(self, records: Sequence[Message], now_ms: int, also: Sequence[Any] = ()) -> None:
         """Step the stage over the records that led up to `offset`."""
         messages = [*(self.job.decode(records) if records else ()), *also]
-        turn = Turn(now_ms, self.offset)
+        turn = Turn(now_ms, self.offset, self.sender)
         outcome = self.stage.step(messages, turn)
-        self.outbox += [records_of(self.cluster, send) for send in outcome.sends + self.stage.save(turn)]
-        self.outbox += [dead_letter(self.cluster, records[r.index], r) for r in outcome.rejections]
+        for send in outcome.sends + self.stage.save(turn):
+            if send.partition == BY_KEY:
+                self.undealt.append(send)
+            else:
+                self.outbox.append(records_of(self.cluster, send))
+        if outcome.rejections:
+            # Under mended settings a redo would read these, and the next hop would take them for resends.
+            self._repeatable = False
+            self.outbox += [dead_letter(self.cluster, records[r.index], r) for r in outcome.rejections]
         if self.outbox or self.offset != self._stepped_to:
             self._stepped_to = self.offset
             self.steps.append(Step(messages, outcome))
@@ -143,21 +188,40 @@ class Task:
     def checkpoint(self, writer: str) -> Records:
         state, key = self.stage.checkpoint(), checkpoint_key(self.cluster, self.job.source, self.partition)
         stamp = writer, self.serial + 1, self.cluster.settings.kafka.partitions
-        checkpoint = Checkpoint(self.offset, state, self.landmark, self.topic_id, *stamp)
+        checkpoint = Checkpoint(self.offset, state, self.landmark, self.topic_id, *stamp, self.sender)
         records = records_of(self.cluster, Send(Stream.CHECKPOINTS, checkpoint, key=key))
         [self._offered] = records.values
         return records
 
-    def committed(self) -> list[Step]:
+    def committed(self, now_ms: int) -> list[Step]:
         self.stage.committed()
+        self.committed_ms, self._repeatable = now_ms, True
         self.stored, self.serial, self._offered, self.landed = self._offered, self.serial + 1, None, False
-        steps, self.steps, self.outbox = self.steps, [], []
+        steps, self.steps, self.outbox, self.undealt = self.steps, [], [], []
         return steps
 
     def continues(self, latest: bytes | None) -> bool:
         """Whether it can go on from Kafka's latest checkpoint, because no other process has committed."""
         self.landed = latest is not None and latest == self._offered
         return self.landed or latest == self.stored
+
+
+def dealt_records(tasks: Sequence[Task], key: str | None = None) -> list[Records]:
+    """What these tasks have yet to deal out, as records for each partition."""
+    sends = [send for task in tasks for send in task.undealt]
+    if not sends:
+        return []
+    cluster = tasks[0].cluster
+    dealt = deal(sends, cluster.settings.kafka.partitions)
+    return [records_of(cluster, send._replace(key=key)) for send in dealt]
+
+
+def transaction_of(tasks: Sequence[Task], writer: str) -> list[Records]:
+    """All that these tasks have to commit. Dealt payments come first, so that no outcome precedes its own."""
+    return [
+        *dealt_records(tasks),
+        *(each for task in tasks for each in (*task.outbox, task.checkpoint(writer))),
+    ]
 
 
 def records_from(records: list[Message], offset: int) -> list[Message]:

@@ -1,7 +1,7 @@
 """The commit protocol: outputs, state and offsets become visible together, or not at all."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from threading import Event, Thread
@@ -15,7 +15,7 @@ from pehra.kafka.records import Records
 
 _CALL_TIMEOUT_S = 3.0
 _FIRST_OFFSETS_TIMEOUT_S = 1.5
-_PATIENCE_S = 15.0  # by when the broker has timed the transaction out
+PATIENCE_S = 15.0  # by when the broker has timed the transaction out
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _ID_EXPIRED = KafkaError.INVALID_PRODUCER_ID_MAPPING
 """The broker forgets a transactional id after an idle week. Only a new producer can register it again."""
@@ -83,7 +83,7 @@ class Transactions:
 
         Thread(target=send, name="offsets", daemon=True).start()
         try:
-            error = sent.result(_FIRST_OFFSETS_TIMEOUT_S if failing_s < _PATIENCE_S else 2 * _CALL_TIMEOUT_S)
+            error = sent.result(_FIRST_OFFSETS_TIMEOUT_S if failing_s < PATIENCE_S else 2 * _CALL_TIMEOUT_S)
         except TimeoutError:
             self._producer = None
             raise Aborted("the group's coordinator does not answer") from None
@@ -97,11 +97,7 @@ class Transactions:
     def _abandon(self, producer: Producer, error: KafkaError, written: str) -> NoReturn:
         if error.code() == KafkaError._STATE:
             error = _failure_of(producer) or error
-        refuse_if_denied(error, f"Write to each of {written}")
-        if error.code() in _TOO_LARGE:
-            raise PehraError(
-                f"One of {written} refuses a message as too large. Raise its max.message.bytes to 1 MB."
-            )
+        refuse_if_hopeless(error, written)
         try:
             if error.fatal() or error.retriable() or error.code() == _ID_EXPIRED:
                 raise KafkaException(error)
@@ -115,7 +111,7 @@ class Transactions:
 
     def _retrying(self, call: Callable[[float], None], right: str) -> None:
         """Ride out a short outage. After a restart of its broker, a producer can stay stuck for ever."""
-        deadline_s = time.monotonic() + _PATIENCE_S
+        deadline_s = time.monotonic() + PATIENCE_S
         while True:
             try:
                 return call(_CALL_TIMEOUT_S)
@@ -127,11 +123,22 @@ class Transactions:
                 self._stop.wait(0.05)
 
 
-def connected(config: dict[str, Any]) -> Producer:
-    """One that is not yet connected sleeps for half a second before it looks for its coordinator."""
+def refuse_if_hopeless(error: KafkaError, written: str) -> None:
+    """Stop at a failure to write to these topics that no retry can cure."""
+    refuse_if_denied(error, f"Write to each of {written}")
+    if error.code() in _TOO_LARGE:
+        raise PehraError(
+            f"One of {written} refuses a message as too large. Raise its max.message.bytes to 1 MB."
+        )
+
+
+def connected(config: dict[str, Any], topics: Iterable[str] = ()) -> Producer:
+    """A producer that is not yet connected sleeps for up to a second before it looks anything up."""
     producer = Producer(config)
     with suppress(KafkaException):
         producer.cluster_id(_CALL_TIMEOUT_S)
+        for topic in topics:
+            producer.list_topics(topic, _CALL_TIMEOUT_S)
     return producer
 
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pehra.arrays import joined
+from pehra.compiled import Array
 from pehra.messages.batch import Batch, attempt, first_present
 from pehra.messages.events import Labels, Payments
 from pehra.messages.fields import EventReader, LabelReader, PaymentReader
@@ -56,16 +58,22 @@ class Parser:
         self, values: Sequence[bytes | None], arrived_ms: Sequence[int], counts: Counts | None = None
     ) -> tuple[Payments, list[Rejection]]:
         """The payments that can be read, in order, and a rejection for each faulty message."""
-        blocks, rejections = [], []
+        payments, places, rejections = self.placed_payments(values, counts)
+        payments.rows["arrived_ms"] = np.take(arrived_ms, places)
+        return payments, rejections
+
+    def placed_payments(
+        self, values: Sequence[bytes | None], counts: Counts | None = None
+    ) -> tuple[Payments, Array, list[Rejection]]:
+        """The same with no times of arrival, but with each payment's place among the messages."""
+        blocks, places, rejections = [], [], []
         for start in range(0, len(values) or 1, _AT_ONCE):
             batch = self._batch(self._payment, values[start : start + _AT_ONCE])
             blocks.append(block := self._payment.read(batch))
-            arrivals_ms = arrived_ms[start : start + _AT_ONCE]
-            if len(block) < len(arrivals_ms):
-                arrivals_ms = [arrivals_ms[index] for index in batch.kept_indexes()]
-            block.rows["arrived_ms"] = arrivals_ms
+            kept = np.arange(start, start + batch.rows.size)
+            places.append(kept if len(block) == len(kept) else kept[batch.kept_indexes()])
             rejections += _settle(self._payment, batch, start, counts)
-        return Payments.join(blocks), rejections
+        return Payments.join(blocks), joined(places), rejections
 
     def labels(
         self, values: Sequence[bytes | None], arrived_ms: Sequence[int] = (), counts: Counts | None = None

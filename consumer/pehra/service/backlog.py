@@ -48,11 +48,9 @@ class _Timeline:
                 self._add(records)
 
     def _add(self, records: list[Message]) -> None:
-        # Not every record is a payment, so each is given its offset in place of its time of arrival.
-        offsets = [record.offset() or 0 for record in records]
-        rows = self._parser.payments([record.value() for record in records], offsets)[0].rows
-        clocks_ms = self._timekeeper.judge(rows["time_ms"], np.zeros(len(rows), int))["clock_ms"]
-        self.offsets = np.append(self.offsets, rows["arrived_ms"])
+        payments, places, _ = self._parser.placed_payments([record.value() for record in records])
+        clocks_ms = self._timekeeper.judge(payments.rows["time_ms"], np.zeros(len(places), int))["clock_ms"]
+        self.offsets = np.append(self.offsets, np.take([record.offset() or 0 for record in records], places))
         self.times_ms = np.minimum.accumulate(np.append(self.times_ms, clocks_ms)[::-1])[::-1]
 
     @property

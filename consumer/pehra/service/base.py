@@ -57,7 +57,7 @@ class Service(ABC):
 
     @abstractmethod
     def chores(self) -> None:
-        """Runs about once a second, before a commit."""
+        """Runs about once a second."""
 
     def tidy(self, owned: Collection[Key]) -> None:  # noqa: B027
         """Runs with the chores, but only while all that this process owns is restored."""

@@ -22,7 +22,12 @@ def incoming(records: Sequence[Message], backlog: bool = False) -> list[Incoming
         values = [
             DELETED if record.value() is None and record.key() else record.value() for record in records
         ]
-    return [Incoming(values, [record.timestamp()[1] for record in records], backlog)]
+    return [Incoming(values, [record.timestamp()[1] for record in records], backlog, _offsets(records))]
+
+
+def _offsets(records: Sequence[Message]) -> Sequence[int]:
+    span = range(records[0].offset() or 0, (records[-1].offset() or 0) + 1)
+    return span if len(span) == len(records) else [record.offset() or 0 for record in records]
 
 
 def internal(expected: Any, records: Sequence[Message]) -> list[Any]:

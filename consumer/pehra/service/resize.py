@@ -9,7 +9,7 @@ import shutil
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from itertools import chain
+from itertools import chain, product
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaException
@@ -22,7 +22,7 @@ from pehra.kafka.reader import Reader
 from pehra.kafka.rebuild import Rebuilder
 from pehra.kafka.records import Records, records_of
 from pehra.kafka.start import Start
-from pehra.kafka.task import Checkpoint, Job, Task, checkpoint_key
+from pehra.kafka.task import Checkpoint, Job, Task, checkpoint_key, transaction_of
 from pehra.kafka.transactions import connected, produce
 from pehra.messages import wire
 from pehra.monitor.monitor import Monitor
@@ -71,6 +71,7 @@ def resize(settings: Settings, partitions: int) -> Moved | None:
             stages[job.source] = [task.stage for task in _drained(job, old, reader, writer, stack)]
         memories = [stage.memory for source in READ_FROM.values() for stage in stages[source]]
         _refuse_loss(memories)
+        _refuse_resends(memories, old, reader)
         moved = Moved(
             sum(len(stage.memory) for stage in stages[Stream.PAYMENTS]),
             sum(int(join.status()["cached_payments"]) for join in stages[Stream.LEDGER]),
@@ -141,11 +142,12 @@ def _drained(job: Job, old: Cluster, reader: Reader, writer: _Writer, stack: Exi
         except DamagedCache:  # it has been deleted
             stage = rebuilder.stage(job, partition, at)
         stack.callback(stage.close)
-        task = Task(old, job, partition, stage, at.offset, serial=at.serial)
+        task = Task(old, job, partition, stage, at.offset, serial=at.serial, sender=at.sender)
         for records in reader.read(*task.key, at.offset):
-            task.advance(task.take(records), time.time_ns() // 1_000_000)
-            writer.commit([*task.outbox, task.checkpoint(writer.id)])
-            task.committed()
+            now_ms = time.time_ns() // 1_000_000
+            task.advance(task.take(records), now_ms)
+            writer.commit(transaction_of([task], writer.id))
+            task.committed(now_ms)
         yield task
 
 
@@ -157,6 +159,15 @@ def _refuse_loss(memories: list[Memory]) -> None:
         )
     if any(memory.status()["held_payments"] for memory in memories):
         raise PehraError("Some payments wait for others that are lost. Run a scorer for two minutes first.")
+
+
+def _refuse_resends(memories: list[Memory], old: Cluster, reader: Reader) -> None:
+    """A scorer that was killed has sent payments past its checkpoint. New partitions would not know them."""
+    checkpoints, inputs = stored.Checkpoints(old, reader), reader.partitions(old.name(Stream.TRANSACTIONS))
+    places = filter(None, (checkpoints.of(Stream.TRANSACTIONS, partition) for partition in range(inputs)))
+    for place, memory in product(places, memories):
+        if memory.resends.highest.get(place.sender, -1) >= place.offset:
+            raise PehraError("A scorer did not stop cleanly. Run one until it has caught up, then stop it.")
 
 
 def _new_layout(old: Cluster, new: Cluster, reader: Reader, stages: dict[str, list[Any]]) -> Iterator[Send]:

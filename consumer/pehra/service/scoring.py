@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 class Scoring(Service):
-    name, broadcast, usual_pace = "score", Stream.MODEL, Pace(turn_ms=4)
+    name, broadcast, usual_pace = "score", Stream.MODEL, Pace(turn_ms=40, turn_records=128)
     users_topics = ("transactions", "scores", "dead_letters")
 
     def __init__(self, cluster: Cluster, monitor: Monitor) -> None:
@@ -57,6 +57,7 @@ class Scoring(Service):
                 lambda records: decoding.incoming(records, self._gate.holding),
                 lambda *_: RoutePayments(parser, self._partitions, hops(self.settings)),
                 gate=self._gate,
+                relay_key=self._manifest.deployment,
             ),
             self._recalling("payee"),
             # It always runs, or a change of settings would strand the payments on their way to it.
@@ -68,6 +69,7 @@ class Scoring(Service):
                 lambda p, offset: Score(self.settings, self.serving_state, p, self._partitions, offset),
                 partial(self._saved, Stream.PROFILES, Saved),
                 self._partitions,
+                hop_key=self._manifest.deployment,
             ),
         ]
 
@@ -76,9 +78,11 @@ class Scoring(Service):
             by,
             READ_FROM[by],
             partial(decoding.internal, HopMessage),
-            lambda p, offset: Recall(Memory(self.settings, by, p, offset), self._partitions),
+            lambda p, offset: Recall(Memory(self.settings, by, p, offset)),
             partial(self._saved, SAVED_IN[by], Remembered),
             self._partitions,
+            relay_key=self._manifest.deployment,
+            hop_key=self._manifest.deployment,
         )
 
     def catch_up(self, reader: Reader) -> None:

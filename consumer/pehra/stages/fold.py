@@ -47,6 +47,10 @@ class Stream(StrEnum):
     SECRET = "secret"
 
 
+BY_KEY = -2
+"""In place of a partition: each row of the message goes to the partition of its key. See `dealing.py`."""
+
+
 class Send(NamedTuple):
     stream: Stream
     message: Struct | None
@@ -61,6 +65,8 @@ class Turn(NamedTuple):
     now_ms: int
     offset: int = 0
     """The input offset that follows this batch."""
+    sender: int = 0
+    """Names this partition of the stage to the next hop, whichever process runs it. 0 in memory."""
 
 
 class Incoming(NamedTuple):
@@ -69,6 +75,7 @@ class Incoming(NamedTuple):
     values: list[bytes | None]
     arrived_ms: list[int]
     backlog: bool = False
+    offsets: Sequence[int] = ()
 
 
 class Position(NamedTuple):

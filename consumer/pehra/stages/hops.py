@@ -2,17 +2,13 @@
 
 import numpy as np
 
-from pehra.arrays import shards
-from pehra.compiled import Array
-from pehra.messages.events import Labels, Payments
+from pehra.messages.events import Payments
 from pehra.settings import Settings
-from pehra.stages.fold import BLOCK_ROWS, Send, Stream
+from pehra.stages.fold import BY_KEY, Send, Stream
 from pehra.stages.order.tickets import ticket_name
 
 READ_FROM = {"payee": Stream.BY_PAYEE, "device": Stream.BY_DEVICE, "payer": Stream.PAYMENTS}
 SAVED_IN = {"payee": Stream.PAYEES, "device": Stream.DEVICES, "payer": Stream.PROFILES}
-
-_PAYMENT_BLOCK_ROWS = 768  # under 1 MB, with the longest ids and the most signals and aggregates
 
 
 def hops(settings: Settings) -> list[str]:
@@ -21,28 +17,17 @@ def hops(settings: Settings) -> list[str]:
     return ["payee", "device", "payer"] if by_device else ["payee", "payer"]
 
 
-def forward(payments: Payments, by: str, partitions: int) -> list[Send]:
-    """Deal the payments out to the stage that is keyed by this field."""
-    return [
-        Send(READ_FROM[by], payments.take(which), partition)
-        for partition, which in shards(payments.rows[by], partitions, _PAYMENT_BLOCK_ROWS)
-    ]
+def forward(payments: Payments, by: str) -> list[Send]:
+    """Send the payments to the stage that is keyed by this field."""
+    return [Send(READ_FROM[by], payments, BY_KEY)] if len(payments) else []
 
 
-def onward(payments: Payments, by: str, partitions: int) -> list[Send]:
+def onward(payments: Payments, by: str) -> list[Send]:
     """Pass them on from this hop. Their tickets choose the way, since DEVICE waits for each ticket."""
     if by != "payee" or (tickets := payments.recalled.get(ticket_name("device"))) is None:
-        return forward(payments, "payer", partitions)
+        return forward(payments, "payer")
     direct = np.isnan(tickets["queue"])
     return [
-        *forward(payments.take((~direct).nonzero()[0]), "device", partitions),
-        *forward(payments.take(direct.nonzero()[0]), "payer", partitions),
-    ]
-
-
-def to_ledger(labels: Array, partitions: int) -> list[Send]:
-    """Deal LABEL rows out to the partitions that have their payments."""
-    return [
-        Send(Stream.LEDGER, Labels(labels.take(which)), partition)
-        for partition, which in shards(labels["id"][:, 0], partitions, BLOCK_ROWS)
+        *forward(payments.take((~direct).nonzero()[0]), "device"),
+        *forward(payments.take(direct.nonzero()[0]), "payer"),
     ]

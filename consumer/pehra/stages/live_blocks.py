@@ -11,8 +11,8 @@ from msgspec import DecodeError, Struct, json
 from pehra.messages.avro_scores import as_json
 from pehra.messages.events import FAILED, LABEL
 from pehra.messages.hashing import hash_ids
+from pehra.stages.dealing import to_ledger
 from pehra.stages.fold import Incoming, Outcome, Stage, Turn
-from pehra.stages.hops import to_ledger
 
 
 class _LiveScore(Struct, frozen=True):

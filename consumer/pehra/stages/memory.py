@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, product
+from typing import Any
 
 import numpy as np
 from msgspec import Struct, structs
@@ -19,6 +20,7 @@ from pehra.messages.internal import Erase
 from pehra.settings import Settings
 from pehra.stages.fold import Send, Turn
 from pehra.stages.hops import READ_FROM, SAVED_IN, hops
+from pehra.stages.order.resends import ResendFilter
 from pehra.stages.order.waiting_room import GIVE_UP, Mark, WaitingRoom
 from pehra.stages.page_records import PageRecords
 from pehra.stages.paging import Pager, Round
@@ -47,6 +49,8 @@ class Moment(Struct, frozen=True):
 
     room: Mark
     ids: int = 0
+    positions: dict[int, int] = {}
+    """The highest that had come from each sender."""
 
 
 class MemoryCheckpoint(Struct, frozen=True):
@@ -76,6 +80,9 @@ class Memory:
         self._unsaved = 0
         self._room, self._partition, self._offset = WaitingRoom(by), partition, offset
         self._moments: dict[int, Moment] = {}
+        self.resends = ResendFilter()
+        self._rereading = 0, ResendFilter()
+        """A redo refills the room from before its moment. Up to that offset, it needs a filter of its own."""
         self._ids = RecentIds() if by == hops(settings)[0] else None
 
     def __len__(self) -> int:
@@ -96,12 +103,20 @@ class Memory:
         self, messages: Sequence[HopMessage], offsets: Sequence[int]
     ) -> Iterator[tuple[Payments, Array]]:
         for kind, run in groupby(zip(messages, offsets, strict=True), lambda pair: type(pair[0])):
-            entries, at = zip(*run, strict=True)
-            if kind is Payments:
-                yield self._room.serve(entries, at)
-                continue
-            for (erase, offset), pager in product(zip(entries, at, strict=True), self._pagers.values()):
-                pager.erase(erase.address, offset)
+            pairs: Iterable[tuple[Any, int]] = run
+            if kind is Erase:
+                for (erase, offset), pager in product(pairs, self._pagers.values()):
+                    pager.erase(erase.address, offset)
+            elif arrivals := [*self._without_resends(pairs)]:
+                yield self._room.serve(*zip(*arrivals, strict=True))
+
+    def _without_resends(self, blocks: Iterable[tuple[Payments, int]]) -> Iterator[tuple[Payments, int]]:
+        """A block that was wholly resent is left out, since an empty one means GIVE_UP."""
+        reread_until, earlier_resends = self._rereading
+        for block, offset in blocks:
+            new = (earlier_resends if offset < reread_until else self.resends).new_rows(block)
+            if len(new) or not len(block):
+                yield new, offset
 
     def replayed(self, payments: Payments) -> Array:
         """Which payments a warm start has counted already."""
@@ -122,7 +137,8 @@ class Memory:
     def save(self, turn: Turn, settled_ms: int) -> list[Send]:
         """The pages that are due, and whatever else the passing of time calls for."""
         self._offset = turn.offset
-        self._moments[turn.offset] = Moment(self._room.mark(turn.offset), self._ids.count if self._ids else 0)
+        ids = self._ids.count if self._ids else 0
+        self._moments[turn.offset] = Moment(self._room.mark(turn.offset), ids, self.resends.highest)
         sends = [*self._due_pages(turn, settled_ms), *self._expire_undeclared(turn.now_ms)]
         if self._room.out_of_patience(turn.now_ms):
             sends.append(Send(READ_FROM[self.by], GIVE_UP, self._partition))
@@ -184,7 +200,8 @@ class Memory:
         start = min((pager.round.complete_from for pager in self._pagers.values()), default=self._offset)
         self._moments = checkpoint.moments
         moment = self._moments.get(self._noted(start), Moment(Mark(start, {})))
-        self._room = WaitingRoom(self.by, moment.room)
+        self._room, self.resends = WaitingRoom(self.by, moment.room), ResendFilter(moment.positions)
+        self._rereading = self._noted(start), ResendFilter()
         if self._ids:
             self._ids.rewind(moment.ids)
         return moment.room.reread_from

@@ -1,10 +1,11 @@
 """PAYEE and DEVICE: add each payment to what is remembered of that party, and pass it on with the answer.
 
-The output is a function of the input log alone, so every payee is counted across all payers' partitions.
+Which payments go on, and in what order, must depend on the input alone; `order/resends.py` relies on it.
 """
 
 from collections.abc import Sequence
 
+import numpy as np
 from msgspec import Struct, structs
 
 from pehra.messages import wire
@@ -13,22 +14,28 @@ from pehra.messages.stream_time import StreamTime
 from pehra.stages.fold import Outcome, Send, Stage, Turn
 from pehra.stages.hops import onward
 from pehra.stages.memory import HopMessage, Memory, MemoryCheckpoint, Remembered
+from pehra.stages.order.resends import stamp_origin
 
 
 class RecallCheckpoint(Struct, frozen=True):
     memory: MemoryCheckpoint
     time: StreamTime
+    passed: int = 0
 
 
 class Recall(Stage[HopMessage]):
-    def __init__(self, memory: Memory, partitions: int = 1) -> None:
-        self.memory, self._partitions = memory, partitions
-        self._time = StreamTime()
+    def __init__(self, memory: Memory) -> None:
+        self.memory, self._time = memory, StreamTime()
+        self._passed = 0
+        """How many payments it has ever passed on, which is the position of the next."""
 
     def step(self, messages: Sequence[HopMessage], turn: Turn) -> Outcome:
         outcome = Outcome()
         for payments in self.memory.receive(messages):
-            outcome.sends += onward(self.recall(payments), self.memory.by, self._partitions)
+            recalled = self.recall(payments)
+            stamp_origin(recalled, turn.sender, np.arange(self._passed, self._passed + len(recalled)))
+            self._passed += len(recalled)
+            outcome.sends += onward(recalled, self.memory.by)
         return outcome
 
     def recall(self, payments: Payments) -> Payments:
@@ -42,7 +49,7 @@ class Recall(Stage[HopMessage]):
         return self.memory.save(turn, self._time.settled_ms)
 
     def checkpoint(self) -> bytes:
-        return wire.encode(RecallCheckpoint(self.memory.checkpoint(), self._time))
+        return wire.encode(RecallCheckpoint(self.memory.checkpoint(), self._time, self._passed))
 
     def load(self, saved: Remembered) -> None:
         self.memory.load(saved)
@@ -54,4 +61,5 @@ class Recall(Stage[HopMessage]):
         self.memory.redo(messages, offsets)
 
     def resume(self, checkpoint: bytes) -> None:
-        self._time = wire.decode(checkpoint, RecallCheckpoint).time
+        saved: RecallCheckpoint = wire.decode(checkpoint, RecallCheckpoint)
+        self._time, self._passed = saved.time, saved.passed

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 from msgspec import Struct, structs
 
 from pehra.compiled import Array
@@ -9,8 +10,10 @@ from pehra.messages import wire
 from pehra.messages.incoming import Parser
 from pehra.messages.internal import LabelProgress
 from pehra.messages.timekeeper import Timekeeper
+from pehra.stages.dealing import to_ledger
 from pehra.stages.fold import Incoming, Message, Outcome, Position, Send, Stage, Stream, Turn
-from pehra.stages.hops import forward, to_ledger
+from pehra.stages.hops import forward
+from pehra.stages.order.resends import stamp_origin
 from pehra.stages.order.tickets import Dispenser, Issued, ticket_name
 
 
@@ -41,14 +44,14 @@ class RoutePayments(_Route[Incoming]):
     def step(self, messages: Sequence[Incoming], turn: Turn) -> Outcome:
         outcome = Outcome()
         for batch in messages:
-            payments, outcome.rejections = self._parser.payments(
-                batch.values, batch.arrived_ms, outcome.counts
-            )
+            payments, places, outcome.rejections = self._parser.placed_payments(batch.values, outcome.counts)
+            payments.rows["arrived_ms"] = np.take(batch.arrived_ms, places)
+            stamp_origin(payments, turn.sender, np.take(batch.offsets, places))
             self._timekeeper.stamp(payments.rows)
             payments.rows["backlog"] = batch.backlog
             for by, dispenser in self._dispensers.items():
                 payments.recalled[ticket_name(by)] = dispenser.issue(payments.rows, by)
-            outcome.sends += forward(payments, self._first_hop, self._partitions)
+            outcome.sends += forward(payments, self._first_hop)
         return outcome
 
     def checkpoint(self) -> bytes:

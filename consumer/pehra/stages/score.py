@@ -1,12 +1,11 @@
 """SCORE: features, a score and an action for each payment of one partition's payers."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct, field, structs
 
-from pehra.arrays import shards
 from pehra.compiled import Array
 from pehra.decisions.blocking import Allowance
 from pehra.decisions.policy import Policy
@@ -20,12 +19,12 @@ from pehra.messages import wire
 from pehra.messages.events import FAILED, LABEL, TIMES, WENT_THROUGH, Payments
 from pehra.messages.internal import BLOCK, REVIEW, SCORED, Scored
 from pehra.messages.outgoing import Scores, score_of
-from pehra.messages.remarks import attach_remarks, remarks_on, rows_a_message
+from pehra.messages.remarks import attach_remarks
 from pehra.messages.stream_time import StreamTime
 from pehra.model.committee import pack_opinions
 from pehra.settings import Settings
-from pehra.stages.fold import BLOCK_ROWS, Count, Outcome, Send, Stage, Stream, Turn
-from pehra.stages.hops import to_ledger
+from pehra.stages.dealing import to_ledger
+from pehra.stages.fold import BY_KEY, Count, Outcome, Send, Stage, Stream, Turn
 from pehra.stages.memory import HopMessage, Memory, MemoryCheckpoint, Remembered
 from pehra.stages.paging import Round
 from pehra.stages.serving_state import ServingState
@@ -113,21 +112,18 @@ class Score(Stage[HopMessage]):
             rule_set,
             values,
         )
-        outcome.sends += [Send(Stream.SCORES, block), *self._for_ledger(block, codes)]
+        outcome.sends += [
+            Send(Stream.SCORES, block),
+            Send(Stream.LEDGER, self._for_ledger(block, codes), BY_KEY),
+        ]
         if len(repeats):
             outcome.sends += to_ledger(_new_outcomes(repeats), self._partitions)
 
-    def _for_ledger(self, block: Scores, codes: Array) -> Iterator[Send]:
-        remarks = attach_remarks(block)
-        most = rows_a_message(remarks, BLOCK_ROWS)
-        for partition, which in shards(block.rows["id"][:, 0], self._partitions, most):
-            rows, its_codes = block.rows.take(which), codes.take(which, axis=0)
-            if self._settings.kafka.shadow:
-                let_through(rows)
-            scored = Scored(
-                rows, self._basis.names, its_codes, rule_set=block.rule_set, remarks=remarks_on(rows, remarks)
-            )
-            yield Send(Stream.LEDGER, scored, partition)
+    def _for_ledger(self, block: Scores, codes: Array) -> Scored:
+        remarks, rows = attach_remarks(block), block.rows
+        if self._settings.kafka.shadow:
+            let_through(rows := rows.copy())
+        return Scored(rows, self._basis.names, codes, rule_set=block.rule_set, remarks=remarks)
 
     def _observe(self, payments: Payments, counts: Counter[Count]) -> tuple[Payments, Array]:
         """Add the payments to their profiles. Returns those to score, and the rows that were sent before."""

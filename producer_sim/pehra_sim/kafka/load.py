@@ -35,6 +35,8 @@ class LoadReport:
     doubled: int
     latency_ms: dict[str, float]
     """From the scheduled send to the read of the score. Empty when no score came."""
+    usual_p99_ms: float | None = None
+    """The median of each two seconds' p99, which a few stalls of the machine do not move."""
 
 
 class LoadTest:
@@ -112,6 +114,7 @@ class LoadTest:
         scored = len(self._latencies_s)
         latencies_ms = np.asarray(self._latencies_s) * 1000
         percentiles = _PERCENTILES if scored else {}
+        spans = np.array_split(latencies_ms, max(round(scored / self._rate / 2), 1))
         return LoadReport(
             rate=self._rate,
             achieved_rate=round(self._sent / sending_s, 1),
@@ -124,4 +127,7 @@ class LoadTest:
             latency_ms={
                 name: round(float(np.percentile(latencies_ms, p)), 1) for name, p in percentiles.items()
             },
+            usual_p99_ms=round(float(np.median([np.percentile(s, 99) for s in spans])), 1)
+            if scored
+            else None,
         )
