@@ -24,10 +24,10 @@ def test_a_move_is_partly_caught_at_once_and_only_the_learning_model_recovers(tm
     def recalls(stretch):
         return [int(share) for share in re.search(rf"{stretch} +\d+ +(\d+)% +(\d+)%", output).groups()]
 
-    assert min(recalls("Before the ring moves")) > 60
-    assert recalls("Move 1: the first day")[0] > 10
+    assert min(recalls("Before the ring moves")) > 75
+    assert recalls("Move 1: the first day")[0] > 25
     pehra, frozen = recalls("Move 1: from the fourth day")
-    assert pehra > max(70, frozen + 10)
+    assert pehra > max(85, frozen + 20)
     assert "frozen model" in (tmp_path / "report.html").read_text()
 
 

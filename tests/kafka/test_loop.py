@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 from collections import Counter
+from datetime import datetime
 
 import numpy as np
 
@@ -34,7 +35,10 @@ def test_a_late_learner_takes_no_report_for_silence_and_a_label_moves_later_scor
     wait_h = int(max(delays) / np.timedelta64(1, "h")) + 1
     learner = trial.start("learn", labels__wait=f"{wait_h}h").ready()
     trial.settle(*EVERY_STAGE)
-    learner.wait_for(lambda: learner.metric("graded", verdict="good") > 1000, "silence to count as good")
+    due = (np.array([*times.values()]) <= max(times.values()) - np.timedelta64(wait_h, "h")).sum()
+    # Each partition's clock trails its payments by a few.
+    learner.wait_for(lambda: learner.metric("graded") > due - 100, "silence to count as good")
+    assert 1000 < learner.metric("graded") <= due
     rows = np.concatenate([block.rows for block in trial.examples()])
     assert (
         (rows["updates_reputation"] & (rows["now"] == FRAUD)).sum()
@@ -102,8 +106,17 @@ def test_payments_that_wait_for_labels_outlive_restarts_and_the_cache(trial):
     play_days(1)
     trial.close_books()
     assert audit(trial) == {}
-    # Two of the eight days stay, and the closing payments, whose leap in time deletes nothing.
-    learner.wait_for(lambda: 0 < learner.metric("cached_payments") < len(trial.payments) / 2, "expiry")
+
+    def paid_in_last(hours):
+        """With the closing payments, whose leap in time deletes nothing."""
+        since_s = trial.simulation.now_ms / 1000 - 3600 * hours
+        return sum(
+            datetime.fromisoformat(json.loads(p)["time"]).timestamp() > since_s for p in trial.payments
+        )
+
+    # A day's traffic comes at once, and so shares a segment. The oldest segment reaches past the window.
+    learner.wait_for(lambda: learner.metric("cached_payments") <= paid_in_last(72), "expiry")
+    assert learner.metric("cached_payments") >= paid_in_last(36)
 
 
 def test_a_full_disk_stops_the_learner_but_not_the_scorer_and_loses_nothing(trial):

@@ -24,6 +24,9 @@ def history(tmp_path_factory):
     pipeline, file = Pipeline(Settings()), tmp_path_factory.mktemp("history") / "history.pehra"
     play(pipeline, ticks[:-24])
     pipeline.save(file)
+    unbroken = play(pipeline, ticks[-24:-23])
+    threshold = pipeline.scorer.status()["review_threshold"]
+    unbroken |= play(pipeline, ticks[-23:])
     return SimpleNamespace(
-        file=file, last_day=ticks[-48:-24], next_day=ticks[-24:], unbroken=play(pipeline, ticks[-24:])
+        file=file, last_day=ticks[-48:-24], next_day=ticks[-24:], unbroken=unbroken, first_threshold=threshold
     )

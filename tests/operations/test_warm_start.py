@@ -36,9 +36,13 @@ def test_the_first_live_day_is_as_good_as_an_unbroken_replay(deployment, history
     scores = {score["id"]: score["score"] for score in deployment.scores()}
     # Rarity and surge are counted by each partition, so only with one are the scores those of a replay.
     errors = [abs(scores[id_] / history.unbroken[id_] - 1) for id_ in first.payments["id"]]
-    assert max(errors) < (1e-3 if partitions == 1 else 0.25)
-    # This is the sum over the partitions, and a threshold of 1 flags nothing.
-    scorer.wait_for(lambda: 0 < scorer.metric("review_threshold") < partitions, "a threshold", 10)
+    assert max(errors) < (1e-6 if partitions == 1 else 0.15)
+
+    def thresholds():
+        return [scorer.metric("review_threshold", partition=str(p)) for p in range(partitions)]
+
+    replays = pytest.approx([history.first_threshold] * partitions, rel=0.1)
+    scorer.wait_for(lambda: thresholds() == replays, "the replay's threshold in every partition", 10)
 
     learner = deployment.start("learn").ready()
     hourly = [len(tick.payments) for tick in history.last_day + history.next_day]
