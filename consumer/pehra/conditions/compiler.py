@@ -1,4 +1,4 @@
-"""Checks the names and types of one SQL condition, and turns it into steps for the machine."""
+"""Checks the names and types of one SQL condition, and turns it into instructions for the machine."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,43 +7,54 @@ from typing import Any, NamedTuple
 
 from sqlglot import exp
 
-from pehra.conditions.machine import Op
+from pehra.conditions.machine import Opcode
 from pehra.conditions.names import ConditionError, Name, Type
 from pehra.conditions.syntax import Node, operands, parse, quote, unsupported
 
-_Ops = Mapping[type[Node], Op]
-_CONNECTIVES: _Ops = {exp.And: Op.AND, exp.Or: Op.OR}
-_COMPARISONS: _Ops = {exp.LT: Op.LESS, exp.LTE: Op.AT_MOST}
-_MIRRORED: _Ops = {exp.GT: Op.LESS, exp.GTE: Op.AT_MOST}
-_OF_ONE_NUMBER: _Ops = {
-    **{exp.Neg: Op.NEGATE, exp.Abs: Op.ABS, exp.Floor: Op.FLOOR, exp.Ceil: Op.CEIL, exp.Round: Op.ROUND},
-    **{exp.Ln: Op.LN, exp.Sqrt: Op.SQRT},
-}
-_OF_MORE_NUMBERS: _Ops = {
+_Opcodes = Mapping[type[Node], Opcode]
+_CONNECTIVES: _Opcodes = {exp.And: Opcode.AND, exp.Or: Opcode.OR}
+_COMPARISONS: _Opcodes = {exp.LT: Opcode.LESS, exp.LTE: Opcode.AT_MOST}
+_MIRRORED: _Opcodes = {exp.GT: Opcode.LESS, exp.GTE: Opcode.AT_MOST}
+_OF_ONE_NUMBER: _Opcodes = {
     **{
-        exp.Add: Op.ADD,
-        exp.Sub: Op.SUBTRACT,
-        exp.Mul: Op.MULTIPLY,
-        exp.Div: Op.DIVIDE,
-        exp.Mod: Op.REMAINDER,
+        exp.Neg: Opcode.NEGATE,
+        exp.Abs: Opcode.ABS,
+        exp.Floor: Opcode.FLOOR,
+        exp.Ceil: Opcode.CEIL,
+        exp.Round: Opcode.ROUND,
     },
-    **{exp.Pow: Op.POWER, exp.Coalesce: Op.COALESCE, exp.Least: Op.LEAST, exp.Greatest: Op.GREATEST},
+    **{exp.Ln: Opcode.LN, exp.Sqrt: Opcode.SQRT},
+}
+_OF_MORE_NUMBERS: _Opcodes = {
+    **{
+        exp.Add: Opcode.ADD,
+        exp.Sub: Opcode.SUBTRACT,
+        exp.Mul: Opcode.MULTIPLY,
+        exp.Div: Opcode.DIVIDE,
+        exp.Mod: Opcode.REMAINDER,
+    },
+    **{
+        exp.Pow: Opcode.POWER,
+        exp.Coalesce: Opcode.COALESCE,
+        exp.Least: Opcode.LEAST,
+        exp.Greatest: Opcode.GREATEST,
+    },
 }
 
 
-class Step(NamedTuple):
-    op: Op
+class Instruction(NamedTuple):
+    op: Opcode
     name: str = ""
     constants: Sequence[float] = ()
 
 
 class _Value(NamedTuple):
     type: Type
-    code: list[Step]
+    code: list[Instruction]
 
 
-def compile_condition(text: str, names: Mapping[str, Name[Any]]) -> list[Step]:
-    """The steps, in postfix order. Raises `ConditionError`."""
+def compile_condition(text: str, names: Mapping[str, Name[Any]]) -> list[Instruction]:
+    """The instructions, in postfix order. Raises `ConditionError`."""
     try:
         return _Compiler(names).truth(parse(text))
     except RecursionError:
@@ -54,13 +65,13 @@ class _Compiler:
     def __init__(self, names: Mapping[str, Name[Any]]) -> None:
         self._names = names
 
-    def truth(self, node: Node) -> list[Step]:
+    def truth(self, node: Node) -> list[Instruction]:
         value = self._value(node)
         if value.type == Type.FLAG:
-            return [*value.code, _constant(0), Step(Op.EQUAL), Step(Op.NOT)]
+            return [*value.code, _constant(0), Instruction(Opcode.EQUAL), Instruction(Opcode.NOT)]
         return _expect(Type.TRUTH, node, value)
 
-    def _number(self, node: Node) -> list[Step]:
+    def _number(self, node: Node) -> list[Instruction]:
         value = self._value(node)
         return value.code if value.type == Type.FLAG else _expect(Type.NUMBER, node, value)
 
@@ -68,7 +79,7 @@ class _Compiler:
         match node := node.unnest():
             case exp.Column():
                 name = self._resolve(node)
-                return _Value(self._names[name].type, [Step(Op.COLUMN, name)])
+                return _Value(self._names[name].type, [Instruction(Opcode.COLUMN, name)])
             case exp.Boolean():
                 return _Value(Type.TRUTH, [_constant(node.this)])
             case exp.Literal() if not node.is_string:
@@ -76,46 +87,56 @@ class _Compiler:
             case exp.Case() | exp.If():
                 return _Value(Type.NUMBER, self._choice(node))
         if type(node) in _OF_ONE_NUMBER and len(operands(node)) == 1:
-            return _Value(Type.NUMBER, [*self._number(node.this), Step(_OF_ONE_NUMBER[type(node)])])
+            return _Value(Type.NUMBER, [*self._number(node.this), Instruction(_OF_ONE_NUMBER[type(node)])])
         if type(node) in _OF_MORE_NUMBERS:
             numbers = [self._number(operand) for operand in operands(node)]
             return _Value(Type.NUMBER, _chain(_OF_MORE_NUMBERS[type(node)], numbers))
         return _Value(Type.TRUTH, self._predicate(node))
 
-    def _predicate(self, node: Node) -> list[Step]:
+    def _predicate(self, node: Node) -> list[Instruction]:
         match node:
             case exp.And() | exp.Or():
                 return _chain(_CONNECTIVES[type(node)], [self.truth(part) for part in node.flatten()])
             case exp.Not():
-                return [*self.truth(node.this), Step(Op.NOT)]
+                return [*self.truth(node.this), Instruction(Opcode.NOT)]
             case exp.EQ() | exp.NEQ():
-                return [*self._equals(*operands(node)), *[Step(Op.NOT)] * isinstance(node, exp.NEQ)]
+                return [
+                    *self._equals(*operands(node)),
+                    *[Instruction(Opcode.NOT)] * isinstance(node, exp.NEQ),
+                ]
             case exp.LT() | exp.LTE():
                 return _chain(_COMPARISONS[type(node)], [self._number(side) for side in operands(node)])
             case exp.GT() | exp.GTE():
                 return _chain(_MIRRORED[type(node)], [self._number(side) for side in operands(node)[::-1]])
             case exp.Between() if not node.args.get("symmetric"):
-                return [*(step for part in operands(node) for step in self._number(part)), Step(Op.BETWEEN)]
+                return [
+                    *(each for part in operands(node) for each in self._number(part)),
+                    Instruction(Opcode.BETWEEN),
+                ]
             case exp.In() if node.expressions:
                 listed = sorted({self._literal(item, node.this) for item in node.expressions})
-                return [*self._value(node.this).code, Step(Op.IN, constants=listed)]
+                return [*self._value(node.this).code, Instruction(Opcode.IN, constants=listed)]
             case exp.Is(expression=exp.Null()):
-                return [*self._value(node.this).code, Step(Op.IS_NULL)]
+                return [*self._value(node.this).code, Instruction(Opcode.IS_NULL)]
             case exp.Is(expression=exp.Boolean(this=wanted)):
-                return [*self.truth(node.this), *[Step(Op.NOT)] * (not wanted), Step(Op.IS_TRUE)]
+                return [
+                    *self.truth(node.this),
+                    *[Instruction(Opcode.NOT)] * (not wanted),
+                    Instruction(Opcode.IS_TRUE),
+                ]
         raise unsupported(node)
 
-    def _equals(self, left: Node, right: Node) -> list[Step]:
+    def _equals(self, left: Node, right: Node) -> list[Instruction]:
         if _is_literal(left):
             left, right = right, left
         first = self._value(left)
         if _is_literal(right):
-            return [*first.code, _constant(self._literal(right, left)), Step(Op.EQUAL)]
+            return [*first.code, _constant(self._literal(right, left)), Instruction(Opcode.EQUAL)]
         second = self._value(right)
         types = {first.type, second.type}
         if Type.CATEGORY in types or types not in ({first.type}, {Type.FLAG, Type.NUMBER}):
             raise _mismatch(left, first.type, right)
-        return [*first.code, *second.code, Step(Op.EQUAL)]
+        return [*first.code, *second.code, Instruction(Opcode.EQUAL)]
 
     def _literal(self, node: Node, subject: Node) -> float:
         """The number that a constant stands for when it is compared with the subject."""
@@ -135,14 +156,14 @@ class _Compiler:
             return _finite(node)
         raise _mismatch(subject, wanted, node)
 
-    def _choice(self, node: exp.Case | exp.If) -> list[Step]:
+    def _choice(self, node: exp.Case | exp.If) -> list[Instruction]:
         if isinstance(node, exp.Case) and node.this:
             raise ConditionError("write CASE WHEN x = 1 THEN ..., not CASE x WHEN 1 THEN ...")
         branches = node.args.get("ifs") or [node]
         otherwise = node.args.get("default") or node.args.get("false")
-        code = [step for b in branches for step in self.truth(b.this) + self._number(b.args["true"])]
+        code = [each for b in branches for each in self.truth(b.this) + self._number(b.args["true"])]
         code += self._number(otherwise) if otherwise else [_constant(math.nan)]
-        return code + [Step(Op.IF)] * len(branches)
+        return code + [Instruction(Opcode.IF)] * len(branches)
 
     def _resolve(self, column: exp.Column) -> str:
         written = ".".join(part.name for part in column.parts)
@@ -154,12 +175,12 @@ class _Compiler:
         raise ConditionError(f"{written!r} is not a known name. The nearest is {nearest}.{hint}")
 
 
-def _chain(op: Op, codes: Sequence[list[Step]]) -> list[Step]:
-    return codes[0] + [step for code in codes[1:] for step in (*code, Step(op))]
+def _chain(op: Opcode, codes: Sequence[list[Instruction]]) -> list[Instruction]:
+    return codes[0] + [each for code in codes[1:] for each in (*code, Instruction(op))]
 
 
-def _constant(value: float) -> Step:
-    return Step(Op.CONSTANT, constants=[float(value)])
+def _constant(value: float) -> Instruction:
+    return Instruction(Opcode.CONSTANT, constants=[float(value)])
 
 
 def _is_literal(node: Node) -> bool:
@@ -176,7 +197,7 @@ def _finite(number: Node) -> float:
     raise ConditionError(f"{quote(number)} is not a number that can be used.")
 
 
-def _expect(wanted: Type, node: Node, value: _Value) -> list[Step]:
+def _expect(wanted: Type, node: Node, value: _Value) -> list[Instruction]:
     if value.type != wanted:
         raise ConditionError(f"{quote(node)} is {value.type}, where {wanted} is needed.")
     return value.code

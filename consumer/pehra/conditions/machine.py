@@ -1,7 +1,7 @@
 """A stack machine that runs conditions over columns of numbers.
 
-NaN is SQL's NULL, and a truth value is 1, 0 or NULL. A data-frame engine spends a millisecond planning fifty
-conditions for every batch, and a live batch is often ten payments; this spends a few microseconds.
+NaN is SQL's NULL, and a truth value is 1, 0 or NULL. A dataframe library would spend a millisecond
+planning fifty conditions for every batch, which is often only ten payments.
 """
 
 import math
@@ -12,7 +12,7 @@ import numpy as np
 from pehra.compiled import Array, kernel
 
 
-class Op(IntEnum):
+class Opcode(IntEnum):
     """Grouped by how many values each takes from the stack: none, one, two and three."""
 
     COLUMN, CONSTANT = range(2)
@@ -22,44 +22,44 @@ class Op(IntEnum):
     BETWEEN, IF = range(300, 302)
 
 
-STEP = np.dtype(
+INSTRUCTION = np.dtype(
     [
         ("op", "<i8"),
-        ("start", "<i8"),  # of a column, a constant, a result, or the sorted constants of an IN
-        ("stop", "<i8"),
+        ("start", "<i8"),  # the index of its column, constant or result, or where the list of an IN begins
+        ("stop", "<i8"),  # where the list of an IN ends
     ]
 )
 
-_CHUNK = 256  # the payments run at once, so that the stack stays in the processor's cache
+_CHUNK = 256  # payments at a time, so that the stack stays in the processor's cache
 
 
 @kernel
-def run(steps: Array, constants: Array, depth: int, columns: Array, results: Array) -> None:
+def run(instructions: Array, constants: Array, depth: int, columns: Array, results: Array) -> None:
     """Fill `results`, which has a row for each condition, from `columns`, which has one for each name."""
     stack = np.empty((depth, min(columns.shape[1], _CHUNK)))
     for first in range(0, columns.shape[1], _CHUNK):
         size, top = min(columns.shape[1] - first, _CHUNK), -1
-        for step in steps:
-            if step.op == Op.COLUMN:
+        for instruction in instructions:
+            if instruction.op == Opcode.COLUMN:
                 top += 1
-                _copy(columns[step.start, first:], stack[top, :size])
-            elif step.op == Op.CONSTANT:
+                _copy(columns[instruction.start, first:], stack[top, :size])
+            elif instruction.op == Opcode.CONSTANT:
                 top += 1
-                stack[top, :size] = constants[step.start]
-            elif step.op == Op.RESULT:
+                stack[top, :size] = constants[instruction.start]
+            elif instruction.op == Opcode.RESULT:
                 for i in range(size):
-                    results[step.start, first + i] = stack[top, i] == 1
+                    results[instruction.start, first + i] = stack[top, i] == 1
                 top -= 1
-            elif step.op == Op.IN:
-                _look_up(stack[top, :size], constants[step.start : step.stop])
-            elif step.op < Op.LESS:
-                _unary(step.op, stack[top, :size])
-            elif step.op < Op.BETWEEN:
+            elif instruction.op == Opcode.IN:
+                _look_up(stack[top, :size], constants[instruction.start : instruction.stop])
+            elif instruction.op < Opcode.LESS:
+                _unary(instruction.op, stack[top, :size])
+            elif instruction.op < Opcode.BETWEEN:
                 top -= 1
-                _binary(step.op, stack[top, :size], stack[top + 1])
+                _binary(instruction.op, stack[top, :size], stack[top + 1])
             else:
                 top -= 2
-                _ternary(step.op, stack[top, :size], stack[top + 1], stack[top + 2])
+                _ternary(instruction.op, stack[top, :size], stack[top + 1], stack[top + 2])
 
 
 @kernel
@@ -79,42 +79,42 @@ def _look_up(a: Array, ordered: Array) -> None:
 @kernel
 def _unary(op: int, a: Array) -> None:
     for i in range(len(a)):
-        if op == Op.NOT:
+        if op == Opcode.NOT:
             a[i] = 1 - a[i]
-        elif op == Op.IS_NULL:
+        elif op == Opcode.IS_NULL:
             a[i] = math.isnan(a[i])
-        elif op == Op.IS_TRUE:
+        elif op == Opcode.IS_TRUE:
             a[i] = a[i] == 1
-        elif op == Op.NEGATE:
+        elif op == Opcode.NEGATE:
             a[i] = -a[i]
-        elif op == Op.ABS:
+        elif op == Opcode.ABS:
             a[i] = abs(a[i])
-        elif op == Op.FLOOR:
+        elif op == Opcode.FLOOR:
             a[i] = np.floor(a[i])
-        elif op == Op.CEIL:
+        elif op == Opcode.CEIL:
             a[i] = np.ceil(a[i])
-        elif op == Op.ROUND:
+        elif op == Opcode.ROUND:
             a[i] = math.copysign(np.floor(abs(a[i]) + 0.5), a[i])
         else:
-            a[i] = _finite(np.log(a[i]) if op == Op.LN else np.sqrt(a[i]))
+            a[i] = _finite(np.log(a[i]) if op == Opcode.LN else np.sqrt(a[i]))
 
 
 @kernel
 def _binary(op: int, a: Array, b: Array) -> None:
-    """Nearly every step is one of the first five. A loop of its own lets each use vector instructions."""
-    if op == Op.LESS:
+    """The first five are by far the most used. A loop of its own lets each of them be vectorised."""
+    if op == Opcode.LESS:
         for i in range(len(a)):
             a[i] = _known(a[i], b[i], a[i] < b[i])
-    elif op == Op.AT_MOST:
+    elif op == Opcode.AT_MOST:
         for i in range(len(a)):
             a[i] = _known(a[i], b[i], a[i] <= b[i])
-    elif op == Op.EQUAL:
+    elif op == Opcode.EQUAL:
         for i in range(len(a)):
             a[i] = _known(a[i], b[i], a[i] == b[i])
-    elif op == Op.AND:
+    elif op == Opcode.AND:
         for i in range(len(a)):
             a[i] = _both(a[i], b[i])
-    elif op == Op.OR:
+    elif op == Opcode.OR:
         for i in range(len(a)):
             a[i] = 1 - _both(1 - a[i], 1 - b[i])
     else:
@@ -124,27 +124,27 @@ def _binary(op: int, a: Array, b: Array) -> None:
 
 @kernel
 def _arithmetic(op: int, a: float, b: float) -> float:
-    if op == Op.ADD:
+    if op == Opcode.ADD:
         return a + b
-    if op == Op.SUBTRACT:
+    if op == Opcode.SUBTRACT:
         return a - b
-    if op == Op.MULTIPLY:
+    if op == Opcode.MULTIPLY:
         return a * b
-    if op == Op.DIVIDE:
+    if op == Opcode.DIVIDE:
         return a / b
-    if op == Op.REMAINDER:
+    if op == Opcode.REMAINDER:
         return float(np.fmod(a, b))
-    if op == Op.POWER:
+    if op == Opcode.POWER:
         return _known(a, b, a**b)
-    if op == Op.COALESCE:
+    if op == Opcode.COALESCE:
         return b if math.isnan(a) else a
-    return float(np.fmin(a, b) if op == Op.LEAST else np.fmax(a, b))
+    return float(np.fmin(a, b) if op == Opcode.LEAST else np.fmax(a, b))
 
 
 @kernel
 def _ternary(op: int, a: Array, b: Array, c: Array) -> None:
     for i in range(len(a)):
-        if op == Op.BETWEEN:
+        if op == Opcode.BETWEEN:
             a[i] = _both(_known(b[i], a[i], b[i] <= a[i]), _known(a[i], c[i], a[i] <= c[i]))
         else:
             a[i] = b[i] if a[i] == 1 else c[i]
@@ -158,6 +158,7 @@ def _known(a: float, b: float, answer: float) -> float:
 
 @kernel
 def _both(a: float, b: float) -> float:
+    """SQL's AND: false if either is false, and otherwise NULL if either is."""
     return 0.0 if (a == 0) | (b == 0) else a * b
 
 

@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 from pehra.compiled import Array
 from pehra.errors import PehraError
 
-Batch = TypeVar("Batch")
+BatchT = TypeVar("BatchT")
 
 
 class ConditionError(PehraError):
@@ -25,9 +25,9 @@ class Type(StrEnum):
     CATEGORY = "a category"
 
 
-class Name(NamedTuple, Generic[Batch]):
+class Name(NamedTuple, Generic[BatchT]):
     type: Type
-    read: Callable[[Batch], Array]
+    read: Callable[[BatchT], Array]
     """One number for each payment, NaN where it is missing."""
     encode: Callable[[str], float] | None = None
     """The number that stands for a text, such as an address's hash. Raises `ValueError` if none does."""

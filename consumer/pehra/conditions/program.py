@@ -6,11 +6,11 @@ from typing import Generic
 import numpy as np
 
 from pehra.compiled import Array
-from pehra.conditions.machine import STEP, Op, run
-from pehra.conditions.names import Batch, ConditionError, Name
+from pehra.conditions.machine import INSTRUCTION, Opcode, run
+from pehra.conditions.names import BatchT, ConditionError, Name
 
 
-class Conditions(Generic[Batch]):
+class Conditions(Generic[BatchT]):
     """Each text is keyed by what an error should call it, such as "Rule big_night".
 
     >>> from pehra.conditions.names import Type
@@ -19,11 +19,11 @@ class Conditions(Generic[Batch]):
     [[False, True, False]]
     """
 
-    def __init__(self, texts: Mapping[str, str], names: Mapping[str, Name[Batch]]) -> None:
+    def __init__(self, texts: Mapping[str, str], names: Mapping[str, Name[BatchT]]) -> None:
         self._count, self._depth = len(texts), 1
         columns: dict[str, int] = {}
         constants: list[float] = []
-        steps = []
+        instructions = []
         for result, (title, text) in enumerate(texts.items()):
             # The SQL parser is slow to import, and a deployment without conditions never needs it.
             from pehra.conditions.compiler import compile_condition
@@ -35,18 +35,23 @@ class Conditions(Generic[Batch]):
             for op, name, values in code:
                 start = columns.setdefault(name, len(columns)) if name else len(constants)
                 constants += values
-                steps.append((op, start, start + len(values)))
-            steps.append((Op.RESULT, result, 0))
-            self._depth = max(self._depth, sum(step.op in (Op.COLUMN, Op.CONSTANT) for step in code))
-        self._steps, self._constants = np.array(steps, STEP), np.array(constants, np.float64)
+                instructions.append((op, start, start + len(values)))
+            instructions.append((Opcode.RESULT, result, 0))
+            self._depth = max(
+                self._depth, sum(instruction.op in (Opcode.COLUMN, Opcode.CONSTANT) for instruction in code)
+            )
+        self._instructions, self._constants = (
+            np.array(instructions, INSTRUCTION),
+            np.array(constants, np.float64),
+        )
         self._reads = [names[name].read for name in columns]
 
-    def hold(self, batch: Batch, size: int) -> Array:
+    def hold(self, batch: BatchT, size: int) -> Array:
         """Which of the batch's payments meet each condition: a row of booleans for each, in order."""
         results = np.empty((self._count, size), np.bool_)
         if self._count:
             columns = np.empty((len(self._reads), size))
             for place, read in enumerate(self._reads):
                 columns[place] = read(batch)
-            run(self._steps, self._constants, self._depth, columns, results)
+            run(self._instructions, self._constants, self._depth, columns, results)
         return results
