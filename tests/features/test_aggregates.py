@@ -7,6 +7,7 @@ from pehra.features.aggregates.tracker import Windows
 from pehra.messages.events import KINDS, PAYMENT, Payments
 from pehra.settings import Settings
 from pehra.settings.aggregates import Aggregate
+from pehra.settings.operations import MAX, OPERATIONS, Operation
 from pehra.units import HOUR_MS, MINUTE_MS
 from tests.support.brute_force import brute_force
 from tests.support.events import START_MS
@@ -87,3 +88,13 @@ def test_a_payment_with_no_device_adds_no_distinct_device():
     rows = traffic(np.random.default_rng(0), np.arange(4), payers=1)
     rows["device"] = np.array([0, 1, 0, 2]) << 40
     assert observe(Windows(declared("distinct", of="device"), Settings()), rows).tolist() == [0, 1, 1, 2]
+
+
+def test_the_manuals_example_of_a_new_operation_needs_only_its_entry(monkeypatch):
+    least = Operation("amount", MAX, value=lambda paise: -paise, result=lambda paise: -paise / 100)
+    monkeypatch.setitem(OPERATIONS, "min", least)
+    rows = traffic(np.random.default_rng(0), np.arange(40_000) * 200, payers=1)
+    rows["amount_paise"] = np.arange(len(rows))  # rising, so the oldest payment in the hour is the least
+    aggregate = Aggregate(name="it", by="payee", op="min", of="amount", window="1h")
+    expected = (rows["amount_paise"] - (HOUR_MS // 200 - 1)).clip(0) / 100
+    assert observe(Windows(aggregate, Settings()), rows) == pytest.approx(expected, rel=0.02, abs=0.01)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
+from pehra.settings.operations import OPERATIONS, Operation
 from pehra.settings.section import Duration, Section, setting
 from pehra.units import DAY_MS
 
@@ -15,25 +16,31 @@ MAX_WINDOW_DAYS = 366
 class Aggregate(Section):
     name: str = setting(..., "What rules call it.", pattern=r"^[a-z][a-z0-9_]{0,63}$")
     by: Literal["payer", "payee", "device"] = setting(..., "Whose payments it covers.")
-    op: Literal["count", "sum", "max", "distinct"] = setting(..., "What it computes.")
+    op: str = setting(..., f"What it computes: {', '.join(OPERATIONS)}.")
     of: str | None = setting(None, "The field or signal that it reads. Not for count.")
     window_ms: Duration = setting(..., "How far back it looks.", alias="window")
     where: str | None = setting(None, "A SQL condition on the payment's own fields and signals.")
 
     @property
+    def operation(self) -> Operation:
+        return OPERATIONS[self.op]
+
+    @property
     def table(self) -> str:
-        """Names its state. What was kept for another declaration would give wrong answers."""
+        """The name of its state. It changes with the declaration, as old state would give wrong answers."""
         declared = (self.by, self.op, self.of, self.window_ms, self.where)
         return f"{self.name}.{zlib.crc32(repr(declared).encode()):08x}"
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if self.op == "count" and self.of is not None:
+        if self.op not in OPERATIONS:
+            raise ValueError(f"{self.name} has op = {self.op!r}, which is not one of {', '.join(OPERATIONS)}")
+        if self.operation.of == "nothing" and self.of is not None:
             raise ValueError(f"{self.name} counts payments, so it takes no `of`; did you mean distinct?")
-        if self.op in ("sum", "max") and self.of != "amount":
+        if self.operation.of == "amount" and self.of != "amount":
             raise ValueError(f'{self.name} needs of = "amount", the only field that has a {self.op}')
-        if self.op == "distinct" and self.of is None:
-            raise ValueError(f'{self.name} needs `of` to say what is distinct, such as of = "payer"')
+        if self.operation.of == "any field" and self.of is None:
+            raise ValueError(f'{self.name} needs `of` to say what is {self.op}, such as of = "payer"')
         if self.window_ms > MAX_WINDOW_DAYS * DAY_MS:
             raise ValueError(f"{self.name} has a window of over {MAX_WINDOW_DAYS} days")
         return self

@@ -4,10 +4,7 @@ import numpy as np
 
 from pehra.compiled import Array, inlined, kernel
 
-SUM, MAX, DISTINCT = range(3)
-"""A count is a sum of ones."""
-
-NOTHING = -1
+NOTHING = -(2**63)
 """The value of a payment that is not counted, and the maximum of an empty window."""
 
 ENTRY = np.dtype([("time_ms", "<i8"), ("value", "<i8")])
@@ -38,17 +35,17 @@ def items(codes: Array) -> Array:
     return values
 
 
-@kernel
+@inlined
 def weighted(item: int, weight: int) -> int:
     return item << _WEIGHT_BITS | weight
 
 
-@kernel
+@inlined
 def item_of(value: int) -> int:
     return value >> _WEIGHT_BITS
 
 
-@kernel
+@inlined
 def weight_of(value: int) -> int:
     return int(value & MAX_WEIGHT)
 

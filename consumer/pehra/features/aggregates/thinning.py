@@ -9,18 +9,17 @@ import math
 
 import numpy as np
 
-from pehra.compiled import Array, kernel
+from pehra.compiled import Array, inlined, kernel
 from pehra.features.aggregates.entries import (
     CELL,
     ITEM_BITS,
-    MAX,
     MAX_WEIGHT,
-    SUM,
     cell_of,
     item_of,
     weight_of,
     weighted,
 )
+from pehra.settings.operations import MAX, SUM
 
 EXACT_ENTRIES = 4096
 """The newest entries are never thinned."""
@@ -30,12 +29,12 @@ _SAMPLE = 16_384  # a distinct count is exact up to this; beyond, its standard e
 
 
 @kernel
-def thin(op: int, entries: Array) -> int:
+def thin(kind: int, entries: Array) -> int:
     if len(entries) <= EXACT_ENTRIES:
         return 0
-    if op == SUM:
+    if kind == SUM:
         return _merge(entries)
-    return _drop_smaller(entries) if op == MAX else _sample(entries)
+    return _drop_smaller(entries) if kind == MAX else _sample(entries)
 
 
 @kernel
@@ -65,16 +64,16 @@ def _drop_smaller(entries: Array) -> int:
     return kept
 
 
-@kernel
+@inlined
 def _band(value: int) -> int:
-    return int(math.log1p(value) * _PARTS)
+    return int(math.copysign(math.log1p(abs(value)), value) * _PARTS)
 
 
 @kernel
 def _sample(entries: Array) -> int:
     """Only an item's newest entry stays, and of those one in `weight`, which then stands for that many.
 
-    The item's own hash draws the lot, so an item that was dropped once would be dropped again.
+    The item's own hash decides whether it stays, so the sample is the same however often it is thinned.
     """
     seen = np.zeros(2 << math.ceil(math.log2(len(entries))), CELL)
     kept, distinct = len(entries), 0

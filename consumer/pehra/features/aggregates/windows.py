@@ -11,13 +11,14 @@ the right cursor, which makes a payment that is out of order as cheap to insert 
 import numpy as np
 
 from pehra.compiled import Array, Record, inlined, kernel
-from pehra.features.aggregates.entries import CELL, DISTINCT, MAX, NOTHING, SUM, cell_of, item_of, weight_of
+from pehra.features.aggregates.entries import CELL, NOTHING, cell_of, item_of, weight_of
 from pehra.features.aggregates.thinning import thin
 from pehra.features.tracker import TRACKED
 from pehra.index import ABSENT
+from pehra.settings.operations import DISTINCT, MAX, SUM
 from pehra.units import DAY_MS
 
-LATE_MS = DAY_MS
+GRACE_MS = DAY_MS
 """Entries outlive their window by this long, for the sake of payments that are out of order."""
 
 WINDOW = np.dtype(
@@ -37,27 +38,35 @@ _FEW = 64  # up to this much room, comparing entries with each other is cheaper 
 
 @kernel
 def slide(
-    op: int, window_ms: int, windows: Array, pool: Array, used: int, asked: Array, totals: Array
+    kind: int,
+    window_ms: int,
+    windows: Array,
+    pool: Array,
+    used: int,
+    slots: Array,
+    times_ms: Array,
+    values: Array,
+    totals: Array,
 ) -> tuple[int, int]:
-    """For each slot, time and value in `asked`, add the value to that window and write its total then.
+    """Add each value to the window in its slot, and write that window's total at its time.
 
     Returns how many it did, which is fewer than all if the pool is too full, and how much of that is used.
     """
     cells = pool.view(CELL)
-    _fetch(windows, pool, asked[:, 0], totals)
-    for i in range(len(asked)):
-        slot, time_ms, value = asked[i, 0], asked[i, 1], asked[i, 2]
+    _fetch(windows, pool, slots, totals)
+    for i in range(len(slots)):
+        slot, time_ms, value = slots[i], times_ms[i], values[i]
         if value == NOTHING and (slot == ABSENT or not windows[slot].room):
-            totals[i] = NOTHING if op == MAX else 0
+            totals[i] = _empty_total(kind)
             continue
         window = windows[slot]
         if value != NOTHING and window.stop + window.later == window.room:
-            if used + _block_size(op, _room_for(window.room)) > len(pool):
+            if used + _block_size(kind, _room_for(window.room)) > len(pool):
                 return i, used
-            used = _make_room(op, window, pool, used, time_ms - window_ms - LATE_MS)
-        _advance(op, window_ms, window, pool, cells, time_ms, value)
+            used = _make_room(kind, window, pool, used, time_ms - window_ms - GRACE_MS)
+        _advance(kind, window_ms, window, pool, cells, time_ms, value)
         totals[i] = window.total
-    return len(asked), used
+    return len(slots), used
 
 
 @inlined
@@ -71,51 +80,56 @@ def _fetch(windows: Array, pool: Array, slots: Array, scratch: Array) -> None:
 
 @inlined
 def _advance(
-    op: int, window_ms: int, window: Record, pool: Array, cells: Array, time_ms: int, value: int
+    kind: int, window_ms: int, window: Record, pool: Array, cells: Array, time_ms: int, value: int
 ) -> None:
     entries = pool[window.start : window.start + window.room]
-    own_cells = cells[window.start + window.room : window.start + _block_size(op, window.room)]
-    _move(op, window, entries, own_cells, time_ms - window_ms, time_ms)
+    own_cells = cells[window.start + window.room : window.start + _block_size(kind, window.room)]
+    _move(kind, window, entries, own_cells, time_ms - window_ms, time_ms)
     if value != NOTHING:
         entries[window.stop].time_ms, entries[window.stop].value = time_ms, value
         window.stop, window.last_ms = window.stop + 1, max(window.last_ms, time_ms)
-        _enter(op, window, entries, own_cells, window.stop - 1)
+        _enter(kind, window, entries, own_cells, window.stop - 1)
 
 
 @inlined
-def _move(op: int, window: Record, entries: Array, cells: Array, after_ms: int, until_ms: int) -> None:
-    """Put the cursors around (after_ms, until_ms]. Growing comes first, so that they never cross."""
+def _move(kind: int, window: Record, entries: Array, cells: Array, after_ms: int, until_ms: int) -> None:
+    """Put the cursors around (after_ms, until_ms]. The window grows first, or they could cross."""
     while window.later and entries[window.room - window.later].time_ms <= until_ms:
         entries[window.stop] = entries[window.room - window.later]
         window.stop, window.later = window.stop + 1, window.later - 1
-        _enter(op, window, entries, cells, window.stop - 1)
+        _enter(kind, window, entries, cells, window.stop - 1)
     while window.first and entries[window.first - 1].time_ms > after_ms:
         window.first -= 1
-        _enter(op, window, entries, cells, window.first)
+        _enter(kind, window, entries, cells, window.first)
     while window.first < window.stop and entries[window.stop - 1].time_ms > until_ms:
         window.stop, window.later = window.stop - 1, window.later + 1
         entries[window.room - window.later] = entries[window.stop]
-        _leave(op, window, entries, cells, window.stop)
+        _leave(kind, window, entries, cells, window.stop)
     while window.first < window.stop and entries[window.first].time_ms <= after_ms:
         window.first += 1
-        _leave(op, window, entries, cells, window.first - 1)
+        _leave(kind, window, entries, cells, window.first - 1)
 
 
 @inlined
-def _enter(op: int, window: Record, entries: Array, cells: Array, at: int) -> None:
-    if op == SUM:
+def _empty_total(kind: int) -> int:
+    return NOTHING if kind == MAX else 0
+
+
+@inlined
+def _enter(kind: int, window: Record, entries: Array, cells: Array, at: int) -> None:
+    if kind == SUM:
         window.total += entries[at].value
-    elif op == MAX:
+    elif kind == MAX:
         window.total = max(window.total, entries[at].value)
     else:
         _count_item(window, entries, cells, at, 1)
 
 
 @inlined
-def _leave(op: int, window: Record, entries: Array, cells: Array, at: int) -> None:
-    if op == SUM:
+def _leave(kind: int, window: Record, entries: Array, cells: Array, at: int) -> None:
+    if kind == SUM:
         window.total -= entries[at].value
-    elif op == DISTINCT:
+    elif kind == DISTINCT:
         _count_item(window, entries, cells, at, -1)
     elif entries[at].value == window.total:
         window.total = NOTHING
@@ -146,31 +160,31 @@ def _count_item(window: Record, entries: Array, cells: Array, at: int, sign: int
 
 
 @kernel
-def _make_room(op: int, window: Record, pool: Array, used: int, expired_ms: int) -> int:
-    """Drop what a full block can spare, and move to a block of another size if that is called for."""
+def _make_room(kind: int, window: Record, pool: Array, used: int, expired_ms: int) -> int:
+    """Expire and thin a full block's entries, and move them to a block of the size that they then need."""
     entries, expired = pool[window.start : window.start + window.room], 0
     while expired < len(entries) and entries[expired].time_ms <= expired_ms:
         expired += 1
-    kept = entries[expired + thin(op, entries[expired:]) :]
+    kept = entries[expired + thin(kind, entries[expired:]) :]
     if _room_for(len(kept)) != window.room:
         window.start, window.room = used, _room_for(len(kept))
-        used += _block_size(op, window.room)
-    _fill(op, window, pool, kept)
+        used += _block_size(kind, window.room)
+    _fill(kind, window, pool, kept)
     return used
 
 
 @inlined
-def _fill(op: int, window: Record, pool: Array, entries: Array) -> None:
+def _fill(kind: int, window: Record, pool: Array, entries: Array) -> None:
     """Start the window's block afresh with these entries, and with nothing between its cursors."""
     for k in range(len(entries)):
         pool[window.start + k] = entries[k]
-    for k in range(window.start + window.room, window.start + _block_size(op, window.room)):
+    for k in range(window.start + window.room, window.start + _block_size(kind, window.room)):
         pool[k].time_ms = pool[k].value = 0
     window.first = window.stop = len(entries)
-    window.later, window.total = 0, NOTHING if op == MAX else 0
+    window.later, window.total = 0, _empty_total(kind)
 
 
-@kernel
+@inlined
 def _room_for(entries: int) -> int:
     room = 2
     while room <= entries + entries // 4:
@@ -178,14 +192,14 @@ def _room_for(entries: int) -> int:
     return room
 
 
-@kernel
-def _block_size(op: int, room: int) -> int:
-    return 3 * room if op == DISTINCT and room > _FEW else room
+@inlined
+def _block_size(kind: int, room: int) -> int:
+    return 3 * room if kind == DISTINCT and room > _FEW else room
 
 
 @kernel
-def block_sizes(op: int, windows: Array) -> Array:
-    return np.array([_block_size(op, window.room) for window in windows], np.int64)
+def block_sizes(kind: int, windows: Array) -> Array:
+    return np.array([_block_size(kind, window.room) for window in windows], np.int64)
 
 
 @kernel
@@ -200,11 +214,11 @@ def gather(windows: Array, pool: Array, entries: Array) -> None:
 
 
 @kernel
-def scatter(op: int, windows: Array, entries: Array, pool: Array, used: int) -> int:
+def scatter(kind: int, windows: Array, entries: Array, pool: Array, used: int) -> int:
     """Give each window a new block, with its entries as `gather` left them. Returns how much is used."""
     at = 0
     for window in windows:
         size, window.start = window.stop + window.later, used
-        _fill(op, window, pool, entries[at : at + size])
-        at, used = at + size, used + _block_size(op, window.room)
+        _fill(kind, window, pool, entries[at : at + size])
+        at, used = at + size, used + _block_size(kind, window.room)
     return used
