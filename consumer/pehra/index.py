@@ -9,6 +9,8 @@ from pehra.compiled import Array, inlined, kernel
 ABSENT = -1
 _CELL = np.dtype([("key", "<u8"), ("value", "<i8")])
 _MAX_LOAD = 0.7
+_SMALL_CELLS, _SMALL_MAX_LOAD = 65_536, 0.2
+"""A table of under 1 MiB is kept sparse, so that most searches end at their first cell."""
 
 
 class Index:
@@ -49,7 +51,7 @@ class Index:
         self._size -= _remove(self._cells, np.ascontiguousarray(keys))
 
     def _reserve(self, more: int) -> None:
-        while self._size + more > _MAX_LOAD * len(self._cells):
+        while self._size + more > _capacity(len(self._cells)):
             self._cells = _doubled(self._cells)
 
 
@@ -112,6 +114,10 @@ class KeyedRows:
             grown[: self.used] = self.rows[: self.used]
             self.rows = grown
         self.used = max(self.used, used)
+
+
+def _capacity(cells: int) -> float:
+    return cells * (_SMALL_MAX_LOAD if cells < _SMALL_CELLS else _MAX_LOAD)
 
 
 @inlined

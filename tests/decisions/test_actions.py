@@ -92,6 +92,16 @@ def test_a_late_score_says_so_and_does_not_block():
         )
 
 
+def test_an_old_date_spares_a_payment_from_the_model_but_not_from_the_deny_list_or_a_rule(tmp_path):
+    (tmp_path / "lists.toml").write_text('[deny]\npayees = ["mule@bank"]')
+    rules = [{"name": "huge", "when": "amount > 5000", "action": "block"}]
+    pipeline = suspicious(blocking=BLOCKING, decisions={"lists": tmp_path / "lists.toml"}, rules=rules)
+    answers(pipeline, [payment(f"T{i}", i / 3600) for i in range(2000)])
+    old = [payment("plain", -5), payment("denied", -5, payee="mule@bank"), payment("huge", -5, amount=9000)]
+    found = [(answer["action"], answer.get("late", False)) for answer in answers(pipeline, old)]
+    assert found == [("review", True), ("block", False), ("block", False)]
+
+
 def test_one_report_against_a_merchant_blocks_no_customer_but_a_run_of_them_does():
     pipeline = suspicious(blocking=BLOCKING, decisions={"threshold": 1})
     pipeline.frozen = True

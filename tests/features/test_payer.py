@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from pehra.features.scales import HIGHEST, LOWEST
 from pehra.replay.pipeline import Pipeline
 from pehra.settings import Settings
+from pehra.stages.fold import Turn
 from tests.support.events import payment, payments
 
 
@@ -63,6 +64,21 @@ def test_one_wrong_date_leaves_the_payers_velocity_as_it_was(stray_hours):
     assert features([*burst, {"hours": stray_hours}], hours=0.7)["payments_1h"] == pytest.approx(
         clean, abs=1.1
     )
+
+
+def test_a_payer_who_reuses_an_id_for_another_payee_gets_a_score():
+    sent = [payment("T1", payee=payee) for payee in ("shop@bank", "mule@bank", "shop@bank")]
+    block, pipeline = payments(sent), Pipeline(Settings())
+    assert pipeline.score(block)[0].rows["payee"].tolist() == block.rows["payee"][:2].tolist()
+    # After a resize only the payer's profile remembers them.
+    assert pipeline.scorer.step([payments(sent)], Turn(0)).counts["repeats", "score"] == 3
+
+
+def test_a_resend_is_known_by_a_profile_that_kept_its_id_alone():
+    pipeline, resend = Pipeline(Settings()), payments([payment("T1")])
+    table = pipeline.scorer.memory.trackers["payer"].table
+    table.rows["ids"][table.slots(resend.rows["payer"]), 0] = resend.rows["id"][:, 0]
+    assert pipeline.score(resend)[0].ids == []
 
 
 @given(

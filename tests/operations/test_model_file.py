@@ -10,7 +10,7 @@ from xxhash import xxh3_128_digest
 
 from pehra.cli import app
 from pehra.errors import PehraError
-from pehra.features.scales import SCALE, any_size, encode
+from pehra.features.scales import Encoder, any_size
 from pehra.features.tracker import Page
 from pehra.model.basis import Basis
 from pehra.model.file import ModelFile, read_model, write_model
@@ -123,7 +123,7 @@ def test_a_lesson_on_a_signal_names_values_that_payments_had(usual, risky):
     settings = Settings(signals={"numeric": ["bureau"]})
     basis = Basis(settings.signals)
     codes = np.zeros((2, len(basis.names)), np.uint16)
-    codes[:, -1:] = encode(np.array([[usual, risky]], float), np.array([tuple(any_size())], SCALE))
+    codes[:, -1:] = Encoder([any_size()]).encode(np.array([[usual], [risky]], float))
     inputs, state = basis.matrix(codes).toarray(), Train(settings, basis).snapshot().learner
     state.exposure[:] = np.array([990, 10]) @ inputs
     state.weights[:] = inputs[1] - inputs[0]

@@ -11,7 +11,7 @@ from pehra.conditions.program import Conditions
 from pehra.features.aggregates.thinning import EXACT_ENTRIES
 from pehra.features.aggregates.windows import LATE_MS
 from pehra.features.payment_names import payment_names
-from pehra.features.scales import HIGHEST, SCALE, encode
+from pehra.features.scales import HIGHEST, Encoder
 from pehra.messages import wire
 from pehra.messages.events import FRAUD, UNKNOWN, Payments
 from pehra.messages.hashing import hash_ids
@@ -121,9 +121,7 @@ def _aggregates(trial):
         for served in _served(trial, aggregate.by):
             rows, counted = served.rows, where.hold(served, len(served)).all(axis=0)
             at = (~rows["repeat"]).nonzero()[0][:: 1 + len(rows) // _CHECKED_IN_A_PARTITION]
-            expected = encode(
-                brute_force(aggregate, rows, counted, at)[None], np.array([tuple(scale)], SCALE)
-            )
+            expected = Encoder([scale]).encode(brute_force(aggregate, rows, counted, at).reshape(-1, 1))
             found = codes[ids.searchsorted(rows["id"][at, 0]), column]
             busy = np.array(
                 [

@@ -1,8 +1,8 @@
 """The review threshold that spends the deployment's alert budget, following the scores as the model learns.
 
-The threshold is the one that would have spent the budget over the last whole day, so a nightly burst of
-fraud does not move it. When today is heading well over or under the budget, it leans the other way, and at
-a fifth over the budget it stops. Each partition works it out from the outlooks of all of them.
+The steady threshold is the one that would have spent the budget over the last whole day, so a nightly burst
+of fraud does not move it. It is raised or lowered when today is heading well over or under the budget, and
+at a fifth over the budget nothing more is flagged. Each partition works it out from all of their outlooks.
 """
 
 import math
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pehra.arrays import conformed
-from pehra.compiled import Array, Record, kernel
+from pehra.compiled import Array, Record, inlined, kernel
 from pehra.decisions.outlook import (
     BIN_WIDTH,
     BINS,
@@ -20,24 +20,31 @@ from pehra.decisions.outlook import (
     OUTLOOK,
     Outlook,
     Outlooks,
+    add_to,
     begin_hour,
     count,
     look_ahead,
     new_history,
+    total,
 )
 from pehra.settings.decisions import Decisions
 from pehra.units import HOUR_MS, SECOND_MS
 
 _REVISE_EVERY = 16
+"""The threshold is worked out again after this many payments, and after each alert."""
 _TOLERANCE = 0.1
+"""The steady threshold holds while today is heading for within this share of the budget."""
 _MOST_OVER, _FEW_ALERTS = 0.2, 2
+"""A day may pass its budget by this share, or by this many alerts if that is more."""
 _BURST_ALERTS = 8
 """Any day may have this many, however small the budget, because one victim makes several payments."""
 _ENOUGH_ALERTS, _MOST_DAYS = 20, 50
-"""The threshold goes by the last day, or by as many days as hold enough alerts."""
+"""A small budget needs more than a day of history: as many days as hold this many alerts, up to a limit."""
 
 
 class _Goal(NamedTuple):
+    """The budget as the settings give it: a share of payments, alerts a day, or a fixed threshold."""
+
     share: float
     per_day: float
     """Unless 0, it replaces the share."""
@@ -46,7 +53,7 @@ class _Goal(NamedTuple):
 
 
 class Budget:
-    """One partition's part in spending it."""
+    """Sets the review threshold for one partition."""
 
     def __init__(self, decisions: Decisions, outlooks: Outlooks | None = None, partition: int = 0) -> None:
         self.history = new_history()
@@ -57,7 +64,8 @@ class Budget:
         fixed_margin = logit(decisions.threshold) if decisions.threshold else math.nan
         self._goal = _Goal(decisions.budget, float(decisions.alerts_per_day or 0), fixed_margin)
         self._unposted, self._posted_hour = True, 0
-        self.load(self.history)
+        if decisions.threshold:
+            self.history["threshold"] = fixed_margin
 
     def load(self, history: Array) -> None:
         self.history = conformed(history, HISTORY)
@@ -67,28 +75,21 @@ class Budget:
 
     def spend(self, margins: Array, local_clock_ms: Array, flagging: bool = True) -> Array:
         """The threshold that each margin met. One that is above it counts as an alert."""
-        hours, thresholds, start = local_clock_ms // HOUR_MS, np.empty(len(margins)), 0
-        while start < len(margins):
-            if hours[start] != self.history["hour"][0]:
-                self._begin_hour(int(hours[start]))
-            start += _spend(
-                self.history, self._outlook, self._outlooks.rows, self._partition, self._goal, flagging,
-                margins[start:], hours[start:], thresholds[start:],
-            )  # fmt: skip
+        thresholds, outlooks = np.empty(len(margins)), self._outlooks.rows
+        if len(margins):
+            state = self.history, self._outlook, outlooks, self._partition, self._goal
+            _spend(*state, flagging, margins, local_clock_ms, thresholds)
             self._unposted = True
         return thresholds
 
     def post(self, now_ms: int) -> Outlook | None:
-        """News for the other partitions: each second, and each hour of a stream that runs faster."""
+        """The outlook for the other partitions, if due: each second, or each hour of payment time."""
         hour, posted_ms = int(self.history["hour"][0]), self._outlook["posted_ms"][0]
         due = now_ms - posted_ms >= SECOND_MS or hour != self._posted_hour
         if not (self._unposted and due and len(self._outlooks.rows) > 1):
             return None
-        self._unposted, self._posted_hour, self._outlook["posted_ms"] = (
-            False,
-            hour,
-            max(now_ms, posted_ms + 1),
-        )
+        self._unposted, self._posted_hour = False, hour
+        self._outlook["posted_ms"] = max(now_ms, posted_ms + 1)  # others ignore one that is not newer
         self._outlooks.rows[self._partition] = self._outlook[0]
         return Outlook(self._partition, self._outlook.copy())
 
@@ -105,11 +106,6 @@ class Budget:
         """The whole deployment's alerts and payments on a usual day."""
         return _sizes(self._outlooks.rows, self._partition, self._outlook, self._goal)
 
-    def _begin_hour(self, hour: int) -> None:
-        days = max(_ENOUGH_ALERTS / max(self.sizes()[0], _ENOUGH_ALERTS / _MOST_DAYS), 1)
-        begin_hour(self.history[0], hour, keep=1 - 1 / days)
-        look_ahead(self.history[0], self._outlook[0])
-
 
 def logit(score: float) -> float:
     return math.log(score / (1 - score)) if score < 1 else math.inf
@@ -123,9 +119,9 @@ class _Others(NamedTuple):
     usual_day: float
     alerts: float
     absent_payments: float
-    """A day's payments of those that are on another day. They keep their part of today's budget."""
+    """A usual day's payments of partitions whose clock is on another day. Their budget counts as spent."""
     scale: float
-    """All partitions over those heard from. The rest are taken to be like them."""
+    """The number of partitions over the number heard from, which are taken to be typical."""
 
 
 @kernel
@@ -137,63 +133,64 @@ def _spend(
     goal: _Goal,
     flagging: bool,
     margins: Array,
-    hours: Array,
+    local_clock_ms: Array,
     thresholds: Array,
-) -> int:
-    """Decide up to the end of the hour. Returns how many payments that was."""
+) -> None:
     history, outlook = histories[0], own[0]
     others = _add_up(outlooks, partition, outlook.day)
-    if others.alerts != history.others_alerts or history.hourly_payments[0] == 0:
-        history.threshold, history.others_alerts = _threshold(others, outlook, goal), others.alerts
-    done = 0
-    while done < len(margins) and hours[done] == history.hour:
-        thresholds[done] = history.threshold if flagging else math.inf
-        alert = margins[done] > thresholds[done]
-        count(history, outlook, margins[done], alert)
-        if alert or history.hourly_payments[0] % _REVISE_EVERY == 0:
+    for i, margin in enumerate(margins):
+        if local_clock_ms[i] // HOUR_MS != history.hour:
+            begin_hour(history, local_clock_ms[i] // HOUR_MS, _keep(_day_sizes(others, outlook, goal)[0]))
+            look_ahead(history, outlook)
+            others = _add_up(outlooks, partition, outlook.day)
+        if others.alerts != history.others_alerts or history.hourly_payments[0] == 0:
+            history.threshold, history.others_alerts = _threshold(others, outlook, goal), others.alerts
+        thresholds[i] = history.threshold if flagging else math.inf
+        count(history, outlook, margin, margin > thresholds[i])
+        if margin > thresholds[i] or history.hourly_payments[0] % _REVISE_EVERY == 0:
             history.threshold = _threshold(others, outlook, goal)
-        done += 1
     outlooks[partition] = outlook
-    return done
+
+
+@inlined
+def _keep(alerts_a_day: float) -> float:
+    """The share of its history that an hour of the day retains, so that the history holds enough alerts."""
+    days = min(max(_ENOUGH_ALERTS / alerts_a_day, 1), _MOST_DAYS)
+    return 1 - 1 / days
 
 
 @kernel
-def _add_up(outlooks: Array, but: int, day: int) -> _Others:
+def _add_up(outlooks: Array, own_partition: int, day: int) -> _Others:
     whole_day, rest_of_day = np.zeros(BINS), np.zeros(BINS)
     usual_day, alerts, absent_payments, heard = 0.0, 0.0, 0.0, 1
     for partition, other in enumerate(outlooks):
-        if partition == but or not (other.days or other.posted_ms):
+        if partition == own_partition or not (other.days or other.posted_ms):
             continue
         heard += 1
         usual_day += _usual_day(other)
-        _add(whole_day, other.whole_day)
+        add_to(whole_day, other.whole_day, 1.0)
         if other.day == day:
             alerts += other.alerts
-            _add(rest_of_day, other.rest_of_day)
+            add_to(rest_of_day, other.rest_of_day, 1.0)
         else:
             absent_payments += _usual_day(other)
     return _Others(whole_day, rest_of_day, usual_day, alerts, absent_payments, len(outlooks) / heard)
 
 
-@kernel
-def _add(total: Array, more: Array) -> None:
-    for at in range(BINS):
-        total[at] += more[at]
-
-
-@kernel
+@inlined
 def _usual_day(outlook: Record) -> float:
     """Until a day is whole, the payments of its hours so far."""
-    return float(outlook.usual_day or outlook.whole_day.sum())
+    return float(outlook.usual_day or total(outlook.whole_day))
 
 
 @kernel
 def _sizes(outlooks: Array, partition: int, own: Array, goal: _Goal) -> tuple[float, float]:
-    return _a_day(_add_up(outlooks, partition, own[0].day), own[0], goal)
+    return _day_sizes(_add_up(outlooks, partition, own[0].day), own[0], goal)
 
 
-@kernel
-def _a_day(others: _Others, own: Record, goal: _Goal) -> tuple[float, float]:
+@inlined
+def _day_sizes(others: _Others, own: Record, goal: _Goal) -> tuple[float, float]:
+    """The alerts that the budget allows on a usual day, and its payments."""
     payments = (others.usual_day + _usual_day(own)) * others.scale
     return goal.per_day * min(own.days, 1) if goal.per_day else goal.share * payments, payments
 
@@ -202,33 +199,40 @@ def _a_day(others: _Others, own: Record, goal: _Goal) -> tuple[float, float]:
 def _threshold(others: _Others, own: Record, goal: _Goal) -> float:
     if not math.isnan(goal.fixed_margin):
         return goal.fixed_margin
-    allowed, payments = _a_day(others, own, goal)
+    allowed, payments = _day_sizes(others, own, goal)
     if allowed * max(own.days, 1) < 1 or not payments:
         return math.inf
     # The histograms cover only the partitions heard from, so the budget is cut to match.
     heard_allowed = allowed / others.scale
-    steady = _margin_with(others.whole_day, own.whole_day, heard_allowed)
+    steady = _margin_below(others.whole_day, own.whole_day, heard_allowed)
     above = int(max(steady - LOWEST, 0) / BIN_WIDTH + 0.5)
-    to_come = others.rest_of_day[above:].sum() + own.rest_of_day[above:].sum()
+    to_come = total(others.rest_of_day[above:]) + total(own.rest_of_day[above:])
     spent = others.alerts + own.alerts + allowed * others.absent_payments / payments
-    lean = _lean(spent * others.scale, to_come * others.scale, allowed)
-    return _margin_with(others.whole_day, own.whole_day, heard_allowed * lean) if lean > 0 else math.inf
+    correction = _correction(spent * others.scale, to_come * others.scale, allowed)
+    return (
+        _margin_below(others.whole_day, own.whole_day, heard_allowed * correction)
+        if correction > 0
+        else math.inf
+    )
 
 
-@kernel
-def _lean(spent: float, to_come: float, allowed: float) -> float:
+@inlined
+def _correction(spent: float, to_come: float, allowed: float) -> float:
     """How many times the steady rate of alerts to aim for, given where today is heading."""
     tolerance = max(_TOLERANCE * allowed, _BURST_ALERTS - allowed)
     over = spent + to_come - allowed
     over -= min(max(over, -tolerance), tolerance)
-    lean = 1 - over / (0.5 * to_come + 0.05 * allowed + 1)
+    correction = 1 - over / (0.5 * to_come + 0.05 * allowed + 1)
     room = max(allowed + max(_MOST_OVER * allowed, _FEW_ALERTS), _BURST_ALERTS) - spent
-    return min(max(lean, 0.1), 4, room / (_TOLERANCE * allowed))
+    return min(max(correction, 0.1), 4, room / (_TOLERANCE * allowed))
 
 
-@kernel
-def _margin_with(others: Array, own: Array, above: float) -> float:
-    """The margin that has this many above it. A bin that alone holds far more is a tie, and stays below."""
+@inlined
+def _margin_below(others: Array, own: Array, above: float) -> float:
+    """The margin that has this many payments above it in the two histograms.
+
+    A bin that alone holds over twice as many is a tie. None of it is flagged, since all of it would be.
+    """
     left = above
     for at in range(BINS - 1, -1, -1):
         here = others[at] + own[at]

@@ -30,7 +30,7 @@ class _Addresses(msgspec.Struct, forbid_unknown_fields=True):
                     )
 
 
-class _File(msgspec.Struct, forbid_unknown_fields=True):
+class _ListsFile(msgspec.Struct, forbid_unknown_fields=True):
     allow: _Addresses = msgspec.field(default_factory=_Addresses)
     deny: _Addresses = msgspec.field(default_factory=_Addresses)
 
@@ -42,7 +42,7 @@ class Lists:
     @classmethod
     def read(cls, path: Path | None, hasher: Hasher) -> "Lists":
         lists = cls()
-        written = _parse(path) if path else _File()
+        written = _parse(path) if path else _ListsFile()
         for name, group in (("allow", written.allow), ("deny", written.deny)):  # the later one wins
             for role, addresses in (("payer", group.payers), ("payee", group.payees)):
                 if addresses:
@@ -63,11 +63,11 @@ class Lists:
         }
 
 
-def _parse(path: Path) -> _File:
+def _parse(path: Path) -> _ListsFile:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise PehraError(f"The lists file {path} is larger than {MAX_BYTES >> 20} MiB. Shorten it.")
-        return msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), _File)
+        return msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), _ListsFile)
     except (OSError, ValueError) as error:
         cause = _ADDRESS.sub("***", str(error))  # it quotes a key, which may be a misplaced address
         raise PehraError(

@@ -4,19 +4,19 @@ import numpy as np
 from msgspec import Struct
 
 from pehra.arrays import conformed
-from pehra.compiled import Array, Record, kernel
+from pehra.compiled import Array, Record, inlined, kernel
 
-LOWEST, BIN_WIDTH, BINS = -20.0, 1 / 8, 320  # in logits
-_FEW_PAYMENTS = 200
+LOWEST, BIN_WIDTH, BINS = -20.0, 1 / 8, 320  # the histograms of margins, in logits
+_FEW_PAYMENTS = 200  # added to both sides of the pace, so that a quiet hour or two does not swing it
 _MOST_PACE = 10
 
 HISTORY = np.dtype(
     [
-        ("by_hour", "<f8", (24, BINS)),  # counts of margins, for each hour of the day, fading by the day
-        ("hours", "<f8", 24),  # how many such hours each of those holds
+        ("by_hour", "<f8", (24, BINS)),  # counts of margins, for each hour of the day, decayed each day
+        ("hours", "<f8", 24),  # how many days each row of by_hour holds, decayed alike
         ("hour", "<i8"),  # local, since the epoch
         ("hourly_payments", "<f8", 8 * 24),  # this hour's, the last one's, and so on
-        ("hours_begun", "<i8"),  # since `hourly_payments` was empty
+        ("hours_begun", "<i8"),  # how many of those have been filled
         ("today_alerts", "<i8"),
         ("threshold", "<f8"),
         ("others_alerts", "<f8"),  # those of the other partitions today, when the threshold was set
@@ -76,38 +76,76 @@ def part_of(history: Array, parts: float) -> Array:
     return part
 
 
+@inlined
 def begin_hour(history: Record, hour: int, keep: float) -> None:
     """`keep` is how much of its earlier days each hour of the day retains."""
-    if hour // 24 != history["hour"] // 24:
-        history["today_alerts"] = 0
+    if hour // 24 != history.hour // 24:
+        history.today_alerts = 0
     # A gap of more than a day is an outage, not a lull: the hours that it missed keep what they had.
-    begun = hour - history["hour"] if 0 < hour - history["hour"] <= 24 else 1
+    begun = hour - history.hour if 0 < hour - history.hour <= 24 else 1
     for new in range(hour - begun + 1, hour + 1):
-        history["by_hour"][new % 24] *= keep
-        history["hours"][new % 24] = history["hours"][new % 24] * keep + 1
-    hourly = history["hourly_payments"]
-    hourly[begun:], hourly[:begun] = hourly[:-begun].copy(), 0
-    history["hour"], history["hours_begun"] = hour, history["hours_begun"] + begun
-
-
-def look_ahead(history: Record, outlook: Record) -> None:
-    """Write the outlook that follows from a history."""
-    day, now = divmod(int(history["hour"]), 24)
-    hour_of_day = history["by_hour"] / np.maximum(history["hours"], 1)[:, None]
-    ended = history["hourly_payments"][1 : history["hours_begun"]]
-    today, earlier = ended[:now], ended[now:][: 7 * 24]
-    expected = hour_of_day[now - len(today) : now].sum()
-    pace = min((today.sum() + _FEW_PAYMENTS) / (expected + _FEW_PAYMENTS), _MOST_PACE)
-    days = sorted(earlier[: len(earlier) // 24 * 24].reshape(-1, 24).sum(axis=1).tolist())
-    outlook["whole_day"], outlook["rest_of_day"] = (
-        hour_of_day.sum(axis=0),
-        pace * hour_of_day[now + 1 :].sum(axis=0),
-    )
-    outlook["days"], outlook["usual_day"] = history["hours"].mean(), days[len(days) // 2] if days else 0
-    outlook["day"], outlook["alerts"] = day, history["today_alerts"]
+        history.hours[new % 24] = history.hours[new % 24] * keep + 1
+        for at in range(BINS):
+            history.by_hour[new % 24, at] *= keep
+    for ago in range(len(history.hourly_payments) - 1, -1, -1):
+        history.hourly_payments[ago] = history.hourly_payments[ago - begun] if ago >= begun else 0
+    history.hour, history.hours_begun = hour, history.hours_begun + begun
 
 
 @kernel
+def look_ahead(history: Record, outlook: Record) -> None:
+    """Write the outlook that follows from a history."""
+    day, now = divmod(history.hour, 24)
+    ended = history.hourly_payments[1 : history.hours_begun]
+    pace = _pace(history, now, ended[:now])
+    for at in range(BINS):
+        outlook.whole_day[at] = outlook.rest_of_day[at] = 0
+    for hour in range(24):
+        one_day = 1 / max(history.hours[hour], 1)
+        add_to(outlook.whole_day, history.by_hour[hour], one_day)
+        add_to(outlook.rest_of_day, history.by_hour[hour], pace * one_day * (hour > now))
+    outlook.days, outlook.usual_day = total(history.hours) / 24, _median_day(ended[now : now + 7 * 24])
+    outlook.day, outlook.alerts = day, history.today_alerts
+
+
+@inlined
+def _pace(history: Record, now: int, today: Array) -> float:
+    """The payments of today's finished hours, over those that the same hours usually have."""
+    expected = 0.0
+    for hour in range(now - len(today), now):
+        expected += total(history.by_hour[hour]) / max(history.hours[hour], 1)
+    return min((total(today) + _FEW_PAYMENTS) / (expected + _FEW_PAYMENTS), _MOST_PACE)
+
+
+@inlined
+def _median_day(hourly: Array) -> float:
+    """The largest of the whole days' totals that no more than half of them are below; 0 if there is none."""
+    days, median = len(hourly) // 24, 0.0
+    for day in range(days):
+        payments, below = total(hourly[24 * day : 24 * day + 24]), 0
+        for other in range(days):
+            below += total(hourly[24 * other : 24 * other + 24]) < payments
+        if below <= days // 2:
+            median = max(median, payments)
+    return median
+
+
+@inlined
+def total(counts: Array) -> float:
+    """numba's own `sum` takes far longer to compile."""
+    result = 0.0
+    for k in range(len(counts)):
+        result += counts[k]
+    return result
+
+
+@inlined
+def add_to(histogram: Array, other: Array, times: float) -> None:
+    for at in range(BINS):
+        histogram[at] += times * other[at]
+
+
+@inlined
 def count(history: Record, outlook: Record, margin: float, alert: bool) -> None:
     at = int(min(max((margin - LOWEST) / BIN_WIDTH, 0), BINS - 1))
     history.by_hour[history.hour % 24, at] += 1

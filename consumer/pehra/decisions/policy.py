@@ -10,7 +10,7 @@ from pehra.decisions.blocking import Blocker
 from pehra.decisions.budget import Budget
 from pehra.decisions.reasons import Reasons
 from pehra.decisions.rules import Facts
-from pehra.decisions.serving import Batch, Serving
+from pehra.decisions.serving import ScoredBatch, Serving
 from pehra.messages.decision import (
     BY_ALLOW_LIST,
     BY_DENY_LIST,
@@ -32,10 +32,12 @@ class Policy:
 
     def __init__(self, settings: Settings, serving: Serving, partition: int, partitions: int) -> None:
         self.budget = Budget(settings.decisions, serving.outlooks, partition)
-        self.blocker = Blocker(settings.blocking, serving, partitions)
+        self.blocker = Blocker(settings, serving, partitions)
         self._serving, self._reasons = serving, Reasons(serving, settings.input.currency)
 
-    def decide(self, rows: Array, batch: Batch, counts: Counter[tuple[str, str]]) -> dict[int, list[Reason]]:
+    def decide(
+        self, rows: Array, batch: ScoredBatch, counts: Counter[tuple[str, str]]
+    ) -> dict[int, list[Reason]]:
         """Fill in the SCORED rows' decisions. Lists outrank rules, and the score decides what is left."""
         serving = self._serving
         rows["decided_by"] = BY_SCORE if serving.warm else WARMING_UP
@@ -46,18 +48,18 @@ class Policy:
         for i, (name, _) in listed.items():
             rows["action"][i], rows["decided_by"][i] = _LISTS[name]
 
-        # The others count as traffic, but can never be above the threshold, so they spend none of the budget.
+        # What a list or a rule decided counts as traffic, but must not spend the alert budget.
         margins = np.where(rows["decided_by"] <= BY_SCORE, batch.margins, -math.inf)
         rows["review_margin"] = thresholds = self.budget.spend(margins, batch.local_clock_ms, serving.warm)
         rows["action"][margins > thresholds] = REVIEW
         self.blocker.block(rows, batch, self.budget.own_usual_day)
 
-        alerts = (rows["action"] != ALLOW).nonzero()[0]
+        alerts = rows["action"].nonzero()[0]  # ALLOW is 0
         _count(rows, alerts, counts)
         return self._explain(rows, batch, alerts, listed)
 
     def _explain(
-        self, rows: Array, batch: Batch, alerts: Array, listed: dict[int, tuple[str, str]]
+        self, rows: Array, batch: ScoredBatch, alerts: Array, listed: dict[int, tuple[str, str]]
     ) -> dict[int, list[Reason]]:
         """The list or rule that decided comes first, and then what the model found."""
         reasons = (

@@ -12,10 +12,11 @@ from pehra.messages.currencies import in_currency
 from pehra.messages.outgoing import Reason
 from pehra.model.basis import expand, scratch
 
-_MOST = 3
+_MOST_REASONS = 3
 _USUAL = 0.2
 """A value is usual if more than this share of payments have it or a rarer one."""
 _RAREST = 0.001
+"""Rarer values count as this rare, or one never seen before would outrank any share."""
 _ALIKE = ("amount", "hour", "payments_", "payee_payments", "payee_newcomer")
 """Features that begin with the same one of these tell an analyst much the same."""
 
@@ -61,7 +62,7 @@ def _choose(terms: Array, topics: Array, exposure: Array, codes: Array, shares: 
     "kind is p2p" raises the score of every transfer, and tells an analyst nothing about this one. So a
     share counts by how surprising its value is, and a usual value is named only if there is nothing else.
     """
-    chosen, inputs = np.full((len(codes), _MOST), -1), scratch(terms)
+    chosen, inputs = np.full((len(codes), _MOST_REASONS), -1), scratch(terms)
     for i in range(len(codes)):
         merits = np.zeros(shares.shape[1])
         fallback, largest = -1, 0.0
@@ -75,7 +76,7 @@ def _choose(terms: Array, topics: Array, exposure: Array, codes: Array, shares: 
             if rarity <= _USUAL:
                 merits[f] = shares[i, f] * -math.log(max(rarity, _RAREST))
         chosen[i, 0] = fallback
-        for place in range(_MOST):
+        for place in range(_MOST_REASONS):
             best = merits.argmax()
             if merits[best] > 0:
                 chosen[i, place] = best

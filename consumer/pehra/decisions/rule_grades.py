@@ -20,14 +20,14 @@ class RuleGrades(Struct, tag="rule_grades"):
     """Its fields are replaced and never changed in place, so a shallow copy is a snapshot."""
 
     sets: tuple[RuleSet, ...] = ()
-    """The one seen last comes last."""
+    """The rule sets seen lately, oldest first."""
     sums: dict[str, tuple[float, float]] = {}
-    """For each rule, the hits with a verdict and the frauds among them. They fade by the day."""
+    """For each rule, the hits with a verdict and the frauds among them. Both decay each day."""
     day: int = 0
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Of the rules in force, as far as the learner can tell."""
+        """The names of the rules in force, as far as the learner can tell."""
         return self.sets[-1].names if self.sets else ()
 
     def add(self, seen: Iterable[RuleSet], examples: Array) -> None:

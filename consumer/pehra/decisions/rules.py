@@ -13,7 +13,7 @@ from pehra.compiled import Array, kernel
 from pehra.conditions.names import Name, Type
 from pehra.conditions.program import Conditions
 from pehra.errors import PehraError
-from pehra.features.catalogue import Feature
+from pehra.features.feature import Feature
 from pehra.features.payment_names import payment_names
 from pehra.features.scales import linear
 from pehra.messages.decision import BY_RULE, RuleSet
@@ -84,12 +84,8 @@ def _mark(hits: Array, ranks: Array, actions: Array, rule_set: int, rows: Array)
             row.rule_set = rule_set
             row.rule_hits[rule // 8] |= 1 << rule % 8
             if ranks[rule] > best[i]:
-                best[i], row.action, row.decided_by, row.deciding_rule = (
-                    ranks[rule],
-                    actions[rule],
-                    BY_RULE,
-                    rule,
-                )
+                best[i] = ranks[rule]
+                row.action, row.decided_by, row.deciding_rule = actions[rule], BY_RULE, rule
     return counts
 
 
@@ -102,11 +98,9 @@ def _names(settings: Settings, features: Sequence[Feature]) -> dict[str, Name[Fa
     def field(read: Callable[[Payments], Array]) -> Callable[[Facts], Array]:
         return lambda facts: read(facts.payments)
 
-    measured = {
-        f.name.removeprefix("aggregate."): Name(_type_of(f), feature(at)) for at, f in enumerate(features)
-    }
+    measured = {f.name: Name(_type_of(f), feature(at)) for at, f in enumerate(features)}
     own = {name: Name(n.type, field(n.read), n.encode) for name, n in payment_names(settings).items()}
-    # The features have these two ready, and the field would work them out again.
+    # These two are the same either way, and the features have already worked them out.
     ready = {name: measured[name] for name in ("amount", "hour")}
     return measured | own | ready | {"score": Name(Type.NUMBER, lambda facts: facts.scores)}
 
@@ -116,7 +110,7 @@ def _type_of(feature: Feature) -> Type:
     return Type.FLAG if yes_or_no else Type.NUMBER
 
 
-class _File(Section):
+class _RulesFile(Section):
     rules: RuleList = ()
 
 
@@ -129,7 +123,7 @@ def _with_file(inline: tuple[Rule, ...], path: Path) -> tuple[Rule, ...]:
             raise ValueError(
                 f"it may hold only [[rules]], and has {others[0]!r}. Settings go in the settings file"
             )
-        return few_and_distinct(inline + _File(**written).rules)
+        return few_and_distinct(inline + _RulesFile(**written).rules)
     except (OSError, ValueError, RecursionError) as error:
         cause = (
             error.errors()[0]["msg"].removeprefix("Value error, ")

@@ -11,7 +11,7 @@ from pehra.model.basis import Basis
 from pehra.model.committee import Committee
 
 
-class Batch(NamedTuple):
+class ScoredBatch(NamedTuple):
     """Payments that have been scored, and wait for their actions."""
 
     payments: Payments
@@ -22,6 +22,9 @@ class Batch(NamedTuple):
     margins: Array
     scores: Array
     local_clock_ms: Array
+    """The stream's time at each payment, in the payers' time zone."""
+    now_ms: int
+    """The wall clock."""
 
 
 class Serving(Protocol):

@@ -1,7 +1,7 @@
-"""What everybody in one partition has been paying, so that a payment can be set against the crowd.
+"""What everybody in one partition has been paying, to compare each payment with.
 
-Payments fall into cells by size, kind, channel and whether the payee is a stranger. A new tactic lands in a
-cell that was rare and makes it surge, whatever the tactic is.
+Payments are counted in cells by size, kind, channel and whether the payee is new to the payer. Almost any new
+fraud tactic falls in a cell that was rare, and so shows as a surge in that cell before it is reported.
 """
 
 import math
@@ -14,19 +14,20 @@ from pehra.messages.events import CHANNELS, KINDS
 from pehra.units import DAY_MS, HOUR_MS, MINUTE_MS
 
 _RECENT_MS, _USUAL_MS = 4 * HOUR_MS, 14 * DAY_MS
-_FADE_EVERY_MS = 10 * MINUTE_MS
+_DECAY_EVERY_MS = 10 * MINUTE_MS
 _SIZES, _LOG_LARGEST = 10, math.log(1e6)
 _CELLS = (len(CHANNELS) + 1, len(KINDS) + 1, 2, _SIZES)
 _STRANGER_MINUTES = 60
+_NEGLIGIBLE = 1e-3  # smaller counts become 0, since they would decay to subnormal floats, which are slow
 
 _FEWEST_IN_MEAN = 300
-"""With fewer, the mean log amount would wander far enough to look like a festival."""
+"""The mean log amount covers at least this many payments, or its noise would look like a festival."""
 _ORDINARY_RISE = 0.35
-"""Amounts that are up by less than this, as a logarithm, make an ordinary day."""
+"""A rise in the mean log amount of less than this is no festival."""
 
 _TOTALS = np.dtype(
     [
-        ("faded_ms", "<i8"),
+        ("faded_ms", "<i8"),  # when the counts were last decayed
         ("payments", "<i8"),
         ("recent", "<f8"),  # decayed counts
         ("usual", "<f8"),
@@ -71,8 +72,8 @@ def _observe(
     totals = all_totals[0]
     for i in range(len(payments)):
         payment, view = payments[i], views[i]
-        if not -DAY_MS < payment.clock_ms - totals.faded_ms < _FADE_EVERY_MS:
-            _fade(totals, recent, usual, payment.clock_ms)
+        if not -DAY_MS < payment.clock_ms - totals.faded_ms < _DECAY_EVERY_MS:
+            _decay(totals, recent, usual, payment.clock_ms)
         log_amount, rise = math.log1p(payment.amount_paise / 100), _rise(totals)
         size = min(int(max(log_amount - rise, 0) * (_SIZES / _LOG_LARGEST)), _SIZES - 1)
         cell = (payment.channel, payment.kind, int(minutes_known[i] < _STRANGER_MINUTES), size)
@@ -86,14 +87,14 @@ def _observe(
         _count(totals, log_amount)
 
 
-@kernel
-def _fade(totals: Record, recent: Array, usual: Array, now_ms: int) -> None:
+@inlined
+def _decay(totals: Record, recent: Array, usual: Array, now_ms: int) -> None:
     """A gap counts as a day at most, so that an outage or a wrong date does not wipe out what is usual."""
     elapsed_ms = min(max(now_ms - totals.faded_ms, 0), DAY_MS)
     keep_recent, keep_usual = math.exp(-elapsed_ms / _RECENT_MS), math.exp(-elapsed_ms / _USUAL_MS)
-    for counts, keep in ((recent.ravel(), keep_recent), (usual.ravel(), keep_usual)):
-        for k in range(len(counts)):
-            counts[k] = counts[k] * keep if counts[k] > 1e-3 else 0
+    for cell in np.ndindex(_CELLS):
+        recent[cell] = recent[cell] * keep_recent if recent[cell] > _NEGLIGIBLE else 0
+        usual[cell] = usual[cell] * keep_usual if usual[cell] > _NEGLIGIBLE else 0
     totals.recent *= keep_recent
     totals.usual *= keep_usual
     totals.faded_ms = now_ms
@@ -101,7 +102,10 @@ def _fade(totals: Record, recent: Array, usual: Array, now_ms: int) -> None:
 
 @inlined
 def _rise(totals: Record) -> float:
-    """A fall is ignored, or a flood of tiny probes would make every honest payment look large."""
+    """How far a festival has raised the mean log amount.
+
+    A fall is ignored, or a flood of tiny test payments would make every honest payment look large.
+    """
     rise: float = totals.recent_log_mean - totals.usual_log_mean
     return max(min(rise, 2 * (rise - _ORDINARY_RISE)), 0.0)
 

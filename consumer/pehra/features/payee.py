@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from pehra.compiled import Array, Record, kernel
-from pehra.features.payer import IDLE_MS, MIN_SPREAD
+from pehra.compiled import Array, Record, inlined, kernel
+from pehra.features.payer import IDLE_MS, MIN_SPREAD, contains
 from pehra.features.tracker import TRACKED, Tracker
 from pehra.messages.events import Payments
 from pehra.messages.stream_time import not_ahead
@@ -77,7 +77,7 @@ def _observe(payees: Array, slots: Array, payments: Array, views: Array) -> None
         _view_counts(payee, view)
 
 
-@kernel
+@inlined
 def _view_past(payee: Record, payment: Record, view: Record) -> None:
     view.earlier_payments = payee.payments
     view.age_days = max(payment.time_ms - payee.first_ms, 0) / DAY_MS
@@ -86,14 +86,14 @@ def _view_past(payee: Record, payment: Record, view: Record) -> None:
     view.log_spread = math.sqrt(payee.log_variance + MIN_SPREAD**2)
 
 
-@kernel
+@inlined
 def _view_counts(payee: Record, view: Record) -> None:
     view.payments_1h, view.newcomers_1h = payee.payments_1h, payee.newcomers_1h
     view.payments_1d, view.newcomers_1d = payee.payments_1d, payee.newcomers_1d
     view.payments_7d, view.follow_up_share = payee.payments_7d, payee.follow_up_share
 
 
-@kernel
+@inlined
 def _add(payee: Record, payment: Record) -> None:
     last_ms = not_ahead(payee.last_ms, payment)
     elapsed_ms, newcomer = payment.time_ms - last_ms, _meet(payee, payment.payer)
@@ -113,25 +113,23 @@ def _add(payee: Record, payment: Record) -> None:
     payee.last_payer = np.uint32(payment.payer)
 
 
-@kernel
+@inlined
 def _decayed(count: float, added: float, spans: float) -> float:
     """The count after so many time constants. For a payment out of order, what is added decays instead."""
     fade = math.exp(-abs(spans))
     return count * fade + added if spans >= 0 else count + added * fade
 
 
-@kernel
+@inlined
 def _mark(payer: np.uint64) -> np.uint16:
     return np.uint16(max(payer >> np.uint64(48), np.uint64(1)))
 
 
-@kernel
+@inlined
 def _meet(payee: Record, payer: np.uint64) -> bool:
     """Whether the payer is a newcomer. One in a thousand is mistaken for one of the last 64."""
     mark = _mark(payer)
-    known = False
-    for k in range(len(payee.payers)):  # with no early exit, this compiles to a few vector instructions
-        known |= payee.payers[k] == mark
+    known = contains(payee.payers, mark)
     if not known:
         payee.payers[payee.newcomers % len(payee.payers)] = mark
         payee.newcomers += 1

@@ -5,8 +5,9 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from pehra.compiled import Array, Record, kernel
-from pehra.features.local_time import local_hours
+from pehra.compiled import Array, Record, inlined, kernel
+from pehra.features.local_time import hour_of_day, local_ms
+from pehra.features.recent_ids import fingerprint
 from pehra.features.tracker import TRACKED, Tracker
 from pehra.messages.events import Payments
 from pehra.messages.stream_time import not_ahead
@@ -19,28 +20,29 @@ SPANS_MS = (10 * MINUTE_MS, HOUR_MS, DAY_MS, 7 * DAY_MS, 30 * DAY_MS)
 """The time constants of the decayed counts."""
 
 LONG_KNOWN_MINUTES = 10_000
+"""For how long a payer is taken to have known every payee but the newest."""
 
 _MEMORY = 50  # habits are averages over about this many payments
-_CAP_SPREADS = 2.5
-_OUTLIER_RATIO = 3
-MIN_SPREAD = 0.15  # of the log amount: a payer who always pays ₹99 is not alarming at ₹100
+_CAP_SPREADS = 2.5  # an amount moves the habits as if it were at most this many standard deviations out
+_OUTLIER_RATIO = 3  # an amount of over this many times the usual is an outlier
+MIN_SPREAD = 0.15  # the least standard deviation of the log amount, so that ₹100 after many ₹99 is normal
 
 PROFILE = np.dtype(
     [
         *TRACKED,
-        ("first_ms", "<i8"),  # 0 for a payer from before this was kept
+        ("first_ms", "<i8"),  # 0 in a profile that format 1 stored
         ("device_since_ms", "<i8"),  # when the payer last turned to a device that was new
         ("payee_since_ms", "<i8"),  # when the payer first paid newest_payee
-        ("ids", "<u8", 16),  # newest first, like payees and devices
+        ("ids", "<u8", 16),  # the latest payments' fingerprints, newest first like payees and devices
         ("payees", "<u4", 16),
         ("devices", "<u4", 3),
         ("newest_payee", "<u4"),
         ("payments", "<u4"),
-        ("counts", "<f4", len(SPANS_MS)),
+        ("counts", "<f4", len(SPANS_MS)),  # this and the next two are decayed to last_ms
         ("day_rupees", "<f4"),
         ("week_outliers", "<f4"),
         ("usual_rupees", "<f4"),
-        ("log_mean", "<f4"),
+        ("log_mean", "<f4"),  # of log(1 + rupees)
         ("log_variance", "<f4"),
         ("hour_x", "<f4"),  # the mean hour of day, as a point in the unit circle
         ("hour_y", "<f4"),
@@ -55,8 +57,9 @@ class Payers(Tracker):
 
     def observe(self, payments: Payments) -> Array:
         rows = payments.rows
-        slots = self.table.slots(rows["payer"])
-        return _observe(self.table.rows, slots, rows, local_hours(rows["time_ms"], self._timezone))
+        slots, before = self.table.slots(rows["payer"]), np.empty(len(rows), PROFILE)
+        _observe(self.table.rows, slots, rows, local_ms(rows["time_ms"], self._timezone), before)
+        return before
 
     def forget_mentions(self, address: int, slots: Array) -> None:
         rows, mark = self.table.rows, address % 2**32
@@ -70,34 +73,38 @@ def minutes_known(profiles: Array, payments: Array) -> Array:
     """For how long each payer has known the payee. Only the newest payee's time is kept."""
     minutes = np.zeros(len(payments))
     for i in range(len(payments)):
-        profile, payee, known = profiles[i], np.uint32(payments[i].payee), False
-        for k in range(len(profile.payees)):
-            known |= profile.payees[k] == payee
-        if known:
+        profile, payee = profiles[i], np.uint32(payments[i].payee)
+        if contains(profile.payees, payee):
             since_ms = payments[i].time_ms - profile.payee_since_ms
             minutes[i] = since_ms / MINUTE_MS if payee == profile.newest_payee else LONG_KNOWN_MINUTES
     return minutes
 
 
 @kernel
-def _observe(profiles: Array, slots: Array, payments: Array, hours: Array) -> Array:
-    """Returns each profile as its payment found it. Marks a repeat of one of the payer's last 16."""
-    before = np.empty(len(payments), profiles.dtype)
+def _observe(profiles: Array, slots: Array, payments: Array, local_times_ms: Array, before: Array) -> None:
+    """Copy each profile to `before` as its payment found it, and mark repeats of the payer's last 16."""
     for i in range(len(payments)):
         profile, payment = profiles[slots[i]], payments[i]
-        payment.repeat |= _remember(profile.ids, payment.id[0])
+        payment.repeat |= _is_repeat(profile, payment)
         if not payment.repeat:
             last_ms = profile.last_ms = not_ahead(profile.last_ms, payment)
             profile.first_ms = profile.first_ms if profile.payments else payment.time_ms
-            _age(profile, payment.time_ms)
+            _decay(profile, payment.time_ms)
             before[i] = profile
             before[i].last_ms = last_ms
-            _add(profile, payment, hours[i])
-    return before
+            _add(profile, payment, hour_of_day(local_times_ms[i]))
 
 
-@kernel
-def _age(profile: Record, time_ms: int) -> None:
+@inlined
+def _is_repeat(profile: Record, payment: Record) -> bool:
+    stored_by_format_1 = contains(profile.ids, payment.id[0])  # which kept the id alone
+    return (
+        _remember(profile.ids, fingerprint(payment.id[0], payment.payer, payment.payee)) or stored_by_format_1
+    )
+
+
+@inlined
+def _decay(profile: Record, time_ms: int) -> None:
     """Decay the counts up to this time. A payment that is out of order leaves them as they are."""
     elapsed_ms = max(time_ms - profile.last_ms, 0)
     profile.last_ms += elapsed_ms
@@ -107,36 +114,42 @@ def _age(profile: Record, time_ms: int) -> None:
     profile.week_outliers *= math.exp(-min(elapsed_ms / (7 * DAY_MS), 50.0))
 
 
-@kernel
+@inlined
 def _add(profile: Record, payment: Record, hour: float) -> None:
     rupees = payment.amount_paise / 100
-    age_ms = profile.last_ms - payment.time_ms
-    for k in range(len(SPANS_MS)):
-        profile.counts[k] += math.exp(-age_ms / SPANS_MS[k]) if age_ms else 1
-    profile.day_rupees += rupees * math.exp(-age_ms / DAY_MS)
-    profile.week_outliers += profile.payments > 3 and rupees > _OUTLIER_RATIO * profile.usual_rupees
+    _count(profile, rupees, profile.last_ms - payment.time_ms)
     if not _remember(profile.payees, np.uint32(payment.payee)):
         profile.newest_payee, profile.payee_since_ms = np.uint32(payment.payee), payment.time_ms
     if payment.device and not _remember(profile.devices, np.uint32(payment.device)) and profile.devices[1]:
         profile.device_since_ms = payment.time_ms
-
     profile.payments += 1
+    _update_habits(profile, math.log1p(rupees), hour * (math.tau / 24))
+
+
+@inlined
+def _count(profile: Record, rupees: float, age_ms: int) -> None:
+    """A payment that is out of order adds only what would be left of it by now."""
+    for k in range(len(SPANS_MS)):
+        profile.counts[k] += math.exp(-age_ms / SPANS_MS[k]) if age_ms else 1
+    profile.day_rupees += rupees * (math.exp(-age_ms / DAY_MS) if age_ms else 1)
+    profile.week_outliers += profile.payments > 3 and rupees > _OUTLIER_RATIO * profile.usual_rupees
+
+
+@inlined
+def _update_habits(profile: Record, log_amount: float, hour_angle: float) -> None:
     share = 1 / min(profile.payments, _MEMORY)
-    log_amount = math.log1p(rupees)
-    if profile.payments > 3:  # cap outliers, or fraud becomes the payer's habit
+    if profile.payments > 3:  # without a cap, one large fraud would become the payer's habit
         reach = _CAP_SPREADS * math.sqrt(profile.log_variance + MIN_SPREAD**2 + 1 / profile.payments)
         log_amount = min(max(log_amount, profile.log_mean - reach), profile.log_mean + reach)
     gap = log_amount - profile.log_mean
     profile.log_mean += share * gap
     profile.log_variance = (1 - share) * (profile.log_variance + share * gap * gap)
     profile.usual_rupees += share * (math.expm1(log_amount) - profile.usual_rupees)
-
-    angle = hour * (math.tau / 24)
-    profile.hour_x += share * (math.cos(angle) - profile.hour_x)
-    profile.hour_y += share * (math.sin(angle) - profile.hour_y)
+    profile.hour_x += share * (math.cos(hour_angle) - profile.hour_x)
+    profile.hour_y += share * (math.sin(hour_angle) - profile.hour_y)
 
 
-@kernel
+@inlined
 def _remember(recent: Array, item: np.integer) -> bool:
     """Move the item to the front of a most-recent-first list. Returns whether it was there."""
     at = 0
@@ -147,3 +160,11 @@ def _remember(recent: Array, item: np.integer) -> bool:
         recent[k] = recent[k - 1]
     recent[0] = item
     return known
+
+
+@inlined
+def contains(recent: Array, item: np.integer) -> bool:
+    found = False
+    for k in range(len(recent)):  # with no early exit, this compiles to a few vector instructions
+        found |= recent[k] == item
+    return found

@@ -16,7 +16,7 @@ from pehra.messages.vocabulary import Unreadable
 from pehra.settings import Settings
 
 _OUTCOMES = ("success", "failed")
-_SPARE_BITS = 11  # of a 64-bit hash, which a float cannot hold
+_SPARE_BITS = 11  # a float holds only 53 bits of a 64-bit hash
 
 
 def payment_names(settings: Settings) -> dict[str, Name[Payments]]:

@@ -1,11 +1,12 @@
-"""The ids of a partition's latest payments, by which one that is sent again is known."""
+"""The ids of a partition's latest payments, so that a payment that is sent again is recognised."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
-from pehra.compiled import Array
+from pehra.compiled import Array, inlined
 from pehra.index import ABSENT, Index
 
 PAGE_IDS = 4096
@@ -15,6 +16,12 @@ GENERATION_IDS = 128 * PAGE_IDS
 _RING_IDS = 3 * GENERATION_IDS  # one more is saved, since a redo may start in the generation before this one
 
 
+@inlined
+def fingerprint(id_hash: Any, payer: Any, payee: Any) -> Any:
+    """What a repeat shares with its original. Banks reuse ids, and another payment still needs its score."""
+    return id_hash ^ payer ^ (payee << np.uint64(1))
+
+
 class IdPage(Struct, frozen=True, tag="ids"):
     start: int
     """How many ids came before these."""
@@ -22,7 +29,7 @@ class IdPage(Struct, frozen=True, tag="ids"):
 
     @property
     def key(self) -> str:
-        """Pages take each other's place, round and round."""
+        """Keys are reused in a ring, so that compaction drops the pages of forgotten ids."""
         return f"ids/{self.start % _RING_IDS // PAGE_IDS}"
 
 
@@ -39,8 +46,7 @@ class RecentIds:
         while len(payments):  # a generation ends at the same id however the rows are batched
             room = GENERATION_IDS - self.count % GENERATION_IDS
             rows, payments = payments[:room], payments[room:]
-            # Banks reuse references, and another payment that has the same id still needs its score.
-            ids = rows["id"][:, 0] ^ rows["payer"] ^ (rows["payee"] << np.uint64(1))
+            ids = fingerprint(rows["id"][:, 0], rows["payer"], rows["payee"])
             unknown = (~rows["repeat"] & (self._older.find(ids) == ABSENT)).nonzero()[0]
             new = unknown[self._newer.put(ids[unknown], unknown) == ABSENT]
             rows["repeat"] = True
@@ -51,7 +57,7 @@ class RecentIds:
                 self._older, self._newer = self._newer, Index()
 
     def pages(self) -> Iterator[IdPage]:
-        """Those that have changed since the last call. The last may be partly filled."""
+        """The pages that have changed since the last call. The last may be partly filled."""
         first, self._saved = max(self._saved, self.count - 2 * GENERATION_IDS), self.count
         for start in range(first - first % PAGE_IDS, self.count, PAGE_IDS):
             yield IdPage(start, self._ring[start % _RING_IDS :][: min(PAGE_IDS, self.count - start)].copy())
@@ -60,7 +66,7 @@ class RecentIds:
         self._loaded.append(page)
 
     def rewind(self, count: int) -> None:
-        """Once all pages are loaded, be as it was after so many ids. A redo then finds the same repeats."""
+        """Go back to the state after `count` ids, from the loaded pages, so a redo finds the same repeats."""
         self.count = self._saved = count
         indexes = {count // GENERATION_IDS: self._newer, count // GENERATION_IDS - 1: self._older}
         while self._loaded:

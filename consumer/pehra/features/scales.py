@@ -1,15 +1,15 @@
 """Scales turn a feature's value into a 16-bit code. The model sees only codes, so none is too large."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from pehra.compiled import Array, kernel
+from pehra.compiled import Array, inlined, kernel
 
 MISSING, LOWEST, HIGHEST = 0, 1, 65535
 LINEAR, LOG, ANY_SIZE, CATEGORY = range(4)
-SCALE = np.dtype([("shape", "u1"), ("low", "<f8"), ("high", "<f8")])
 
 
 class Scale(NamedTuple):
@@ -47,23 +47,49 @@ def category() -> Scale:
     return Scale(CATEGORY, 0, HIGHEST)
 
 
+class Encoder:
+    """Codes the values of several features, each on its own scale.
+
+    >>> encoder = Encoder([linear(0, 10), log(1, 100), category()])
+    >>> encoder.encode(np.array([[5, 1e6, 3], [-1, np.nan, 0]])).tolist()
+    [[32768, 65535, 3], [1, 0, 0]]
+    """
+
+    def __init__(self, scales: Sequence[Scale]) -> None:
+        shapes, lows, highs = np.array(scales, float).T
+        spans = [math.log(s.high / s.low) if s.shape in (LOG, ANY_SIZE) else s.high - s.low for s in scales]
+        self._columns = shapes.copy(), lows.copy(), highs.copy(), np.array(spans, float)
+
+    def encode(self, values: Array) -> Array:
+        """Values and codes both have a row for each payment, and a column for each scale."""
+        codes = np.empty(values.shape, np.uint16)
+        _encode(*self._columns, values, codes)
+        return codes
+
+
 @kernel
-def encode(values: Array, scales: Array) -> Array:
-    """Codes with a row for each payment, from values with a row for each feature."""
-    codes = np.zeros((values.shape[1], len(scales)), np.uint16)
-    for f in range(len(scales)):
-        shape, low, high = scales[f].shape, scales[f].low, scales[f].high
-        per_log = 0.0 if shape in (LINEAR, CATEGORY) else 1 / math.log(high / low)
-        for i in range(values.shape[1]):
-            value = values[f, i]
-            if math.isnan(value):
-                continue
-            if shape == CATEGORY:
-                codes[i, f] = (int(value) - 1) % HIGHEST + 1 if value else MISSING
-                continue
-            size = min(max(abs(value) if shape == ANY_SIZE else value, low), high)
-            place = (size - low) / (high - low) if shape == LINEAR else math.log(size / low) * per_log
-            if shape == ANY_SIZE:
-                place = 0.5 + math.copysign(place, value) / 2
-            codes[i, f] = LOWEST + int(place * (HIGHEST - LOWEST) + 0.5)
-    return codes
+def _encode(shapes: Array, lows: Array, highs: Array, spans: Array, values: Array, codes: Array) -> None:
+    """The inner loop only chooses between numbers and calls nothing, so that it can be vectorised."""
+    for i in range(len(values)):
+        for f in range(len(shapes)):
+            shape, low, value = shapes[f], lows[f], values[i, f]
+            size = min(max(abs(value) if shape == ANY_SIZE else value, low), highs[f])
+            place = (size - low if shape == LINEAR else _ln(size / low)) / spans[f]
+            place = 0.5 + math.copysign(place, value) / 2 if shape == ANY_SIZE else place
+            number = LOWEST + np.floor(place * (HIGHEST - LOWEST) + 0.5)
+            name = value - HIGHEST * np.floor((value - 1) / HIGHEST) if value else MISSING
+            codes[i, f] = np.int32(MISSING if math.isnan(value) else name if shape == CATEGORY else number)
+
+
+@inlined
+def _ln(x: float) -> float:
+    """The natural logarithm, to 12 places, of a number from 1 up. `math.log` would keep a loop scalar.
+
+    With x = m * 2**e and m near 1, ln x = e ln 2 + 2 atanh(s), where s = (m - 1) / (m + 1).
+    """
+    exponent = (np.float64(x * math.sqrt(2)).view(np.int64) >> 52) - 1023
+    m = np.int64(np.float64(x).view(np.int64) - (exponent << 52)).view(np.float64)
+    s = (m - 1) / (m + 1)
+    z = s * s
+    atanh = s * (1 + z * (1 / 3 + z * (1 / 5 + z * (1 / 7 + z * (1 / 9 + z * (1 / 11 + z * (1 / 13)))))))
+    return float(np.int32(exponent) * math.log(2) + 2 * atanh)

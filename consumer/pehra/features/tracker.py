@@ -43,7 +43,7 @@ class Tracker(ABC):
 
     @abstractmethod
     def observe(self, payments: Payments) -> Array:
-        """Add the payments one at a time, but for repeats. Returns what was known of its key at each."""
+        """Add the payments one at a time, skipping repeats. Returns what the table knew at each one."""
 
     def forget_mentions(self, address: int, slots: Array) -> None:  # noqa: B027
         """Take an erased address out of these rows, if rows remember who the other party was."""

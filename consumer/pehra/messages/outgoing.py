@@ -9,6 +9,7 @@ from msgspec import Struct, json
 from pehra.compiled import Array
 from pehra.messages.decision import RuleSet
 from pehra.messages.internal import ACTIONS
+from pehra.messages.utc_text import utc_texts
 
 _ACTIONS = np.array(ACTIONS, object)
 encode_json = json.Encoder().encode
@@ -31,7 +32,7 @@ class Scores(Struct, frozen=True):
     """By position, for the payments that have any."""
     model: int
     rule_set: RuleSet | None = None
-    """None if no rule matched any."""
+    """None if no rule matched any payment."""
     inputs: Array | None = None
     """The features before they were coded, a row for each feature."""
 
@@ -70,11 +71,6 @@ def score_messages(block: Scores) -> Iterator[ScoreMessage]:
 
 
 def score_of(margins: Array) -> Array:
-    """From the 32 bits that a SCORED row keeps, so that the row gives back the very score that was served."""
+    """Margins are cut to the 32 bits that a SCORED row keeps, so a row gives the score that was served."""
     scores: Array = 1 / (1 + np.exp(-margins.astype(np.float32).astype(np.float64)))
     return scores
-
-
-def utc_texts(times_ms: Array) -> list[str]:
-    texts: list[str] = np.datetime_as_string(times_ms.astype("datetime64[ms]"), timezone="UTC").tolist()
-    return texts

@@ -13,7 +13,7 @@ _MOST_REMARKS = 256
 
 class Remark(Struct, frozen=True, array_like=True, gc=False):
     id: str = ""
-    """Only of a flagged payment, so that all which one rule or list allowed share a remark."""
+    """Empty unless the payment was flagged, so that all which one rule or list allowed can share a remark."""
     reasons: list[Reason] = []
     rules: tuple[str, ...] = ()
 
@@ -28,13 +28,12 @@ class Remark(Struct, frozen=True, array_like=True, gc=False):
 def attach_remarks(block: Scores) -> dict[int, bytes]:
     """Encode the block's remarks by their hashes, and put each payment's hash in its row."""
     rows, remarks = block.rows, {}
-    marked = (rows["action"] != ALLOW) | (rows["rule_set"] != 0)
-    marked[list(block.reasons)] = True
-    if not len(places := marked.nonzero()[0]):
+    marked = np.logical_or(rows["action"], rows["rule_set"]).nonzero()[0].tolist()  # ALLOW is 0
+    if not (places := sorted({*marked, *block.reasons})):
         return {}
     rules = block.rule_set.matched(rows.take(places)) if block.rule_set else [()] * len(places)
     hashes = []
-    for i, action, names in zip(places.tolist(), rows["action"][places].tolist(), rules, strict=True):
+    for i, action, names in zip(places, rows["action"][places].tolist(), rules, strict=True):
         data = msgpack.encode(
             Remark("" if action == ALLOW else block.ids[i], block.reasons.get(i, []), names)
         )

@@ -1,7 +1,7 @@
 """The basis spreads each feature over a few weights, which lets a linear model draw curves.
 
-A number lights the two knots of a curve that lie on either side of it. A category, or several features
-together, light one cell of a grid. A missing value lights nothing. Every input is between 0 and 1.
+A number gives inputs to the two knots of its curve that lie on either side of it, and the two add up to 1.
+A category, or several features together, give a 1 to one cell of a grid. A missing value gives no input.
 """
 
 import math
@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pehra.compiled import Array, Record, inlined, kernel
-from pehra.features import scales
-from pehra.features.catalogue import Seen, features_for, grids_for
-from pehra.features.scales import HIGHEST, LOWEST, MISSING
+from pehra.features.catalogue import BUILT_IN
+from pehra.features.declared import declared_features
+from pehra.features.grids import grids_for
+from pehra.features.scales import CATEGORY, HIGHEST, LOWEST, MISSING, Encoder
 from pehra.model.sgd import margin_of
 from pehra.settings.aggregates import Aggregate
 from pehra.settings.input import Signals
@@ -27,21 +28,22 @@ BIAS = 0
 _MOST_AXES = 5
 TERM = np.dtype(
     [
-        ("start", "<i4"),  # the index of its first weight
-        ("axes", "<i4"),  # how many features it reads
-        ("curve", "<i4"),
-        ("feature", "<i4", _MOST_AXES),
-        ("bands", "<i4", _MOST_AXES),  # for a curve, knots
-        ("category", "<i4", _MOST_AXES),
+        ("start", "<u4"),  # the index of its first weight
+        ("axes", "<u2"),  # how many features it reads
+        ("curve", "<u2"),  # 1 for a curve, 0 for a grid
+        ("feature", "<u2", _MOST_AXES),
+        ("bands", "<u2", _MOST_AXES),  # for a curve, knots
+        ("category", "<u2", _MOST_AXES),  # 1 for a feature whose codes are names
     ]
 )
+"""One curve or grid. Its fields are unsigned, which spares numba a test for a negative index."""
 
 
 class Basis:
     def __init__(self, signals: Signals, aggregates: Sequence[Aggregate] = ()) -> None:
-        self.features = features_for(signals, aggregates)
+        self.features = [*BUILT_IN, *declared_features(signals, aggregates)]
         self.names = tuple(feature.name for feature in self.features)
-        self._scales = np.array([tuple(feature.scale) for feature in self.features], scales.SCALE)
+        self.encoder = Encoder([feature.scale for feature in self.features])
         cuts = [{feature.name: knots} for feature in self.features for knots in feature.knots]
         cuts += grids_for(signals)
         self.layout = {"bias": 1}
@@ -53,7 +55,7 @@ class Basis:
             features, axes = [self.names.index(name) for name in cut], len(cut)
             term["start"], term["axes"] = sum(self.layout.values()), axes
             term["feature"][:axes], term["bands"][:axes] = features, list(cut.values())
-            term["category"][:axes] = self._scales["shape"][features] == scales.CATEGORY
+            term["category"][:axes] = [self.features[f].scale.shape == CATEGORY for f in features]
             term["curve"] = axes == 1 and not term["category"][0]
             reads[features] = 1 / axes
             self.layout[" by ".join(f"{name}/{n}" for name, n in cut.items())] = math.prod(cut.values())
@@ -63,23 +65,19 @@ class Basis:
         """Which weights are not learnt."""
         self.fixed_values = [weight for feature in fixed for weight in feature.fixed_weights]
 
-    def measure(self, seen: Seen) -> tuple[Array, Array]:
-        """The features' values, a row for each feature, and their codes, a row for each payment."""
-        values = np.empty((len(self.features), len(seen.payment)))
-        for row, feature in zip(values, self.features, strict=True):
-            row[:] = feature.compute(seen)
-        return values, scales.encode(values, self._scales)
-
     def margins(self, weights: Array, codes: Array) -> Array:
         return _margins(self.terms, weights, codes)
 
-    def shares(self, weights: Array, codes: Array) -> Array:
-        """Each feature's part of each margin. With the bias they add up to it. Grids split evenly."""
-        return _shares(self.terms, weights, codes)
+    def shares(self, weights: Array, parts: Array, codes: Array) -> Array:
+        """Each feature's share of each payment's margin, from several rows of weights mixed by its `parts`.
+
+        With the bias, a payment's shares add up to its margin. A grid's share is split evenly.
+        """
+        return _shares(self.terms, weights, parts, codes)
 
     def mean_shares(self, weights: Array, exposure: Array) -> Array:
-        """Each feature's part of the margin, on average over payments whose mean inputs are `exposure`."""
-        shares: Array = np.add.reduceat(weights * exposure, self.terms["start"]) @ self._reads
+        """For each row of weights, each feature's share of a payment whose inputs are `exposure`."""
+        shares: Array = np.add.reduceat(weights * exposure, self.terms["start"], axis=1) @ self._reads
         return shares
 
     def matrix(self, codes: Array) -> "csr_array":
@@ -94,11 +92,12 @@ class Basis:
         return np.repeat(np.append(False, reading), list(self.layout.values()))
 
     def adopt_weights(self, layout: Mapping[str, int], values: Array) -> Array:
-        """Weights that were laid out for other features. Runs are matched by name; new ones are zero."""
-        if list(layout.items()) == list(self.layout.items()):
+        """Weights, or rows of them, that were laid out for other features. A run that is new is zero."""
+        if layout == self.layout and list(layout) == list(self.layout):
             return values.astype(np.float64)
-        runs = dict(zip(layout.items(), np.split(values, np.cumsum(list(layout.values()))), strict=False))
-        return np.concatenate([runs.get(run, np.zeros(run[1])) for run in self.layout.items()], dtype=float)
+        runs = dict(zip(layout.items(), np.split(values, np.cumsum(list(layout.values())), -1), strict=False))
+        adopted = [runs.get(run, np.zeros((*values.shape[:-1], run[1]))) for run in self.layout.items()]
+        return np.concatenate(adopted, -1, dtype=float)
 
     def adopt_codes(self, names: Sequence[str], codes: Array) -> Array:
         """Codes that were stored for other features. Columns are matched by name; new ones are missing."""
@@ -159,15 +158,17 @@ def _margins(terms: Array, weights: Array, codes: Array) -> Array:
 
 
 @kernel
-def _shares(terms: Array, weights: Array, codes: Array) -> Array:
+def _shares(terms: Array, weights: Array, parts: Array, codes: Array) -> Array:
     index, value = scratch(terms)
     shares = np.zeros(codes.shape)
     for i in range(len(codes)):
         for t in range(len(terms)):
-            count = expand(terms[t : t + 1], codes[i], index, value)
-            part = margin_of(weights, index[1:count], value[1:count]) / terms[t].axes
+            share = 0.0
+            for k in range(1, expand(terms[t : t + 1], codes[i], index, value)):
+                for row in range(len(weights)):
+                    share += parts[i, row] * weights[row, index[k]] * value[k]
             for axis in range(terms[t].axes):
-                shares[i, terms[t].feature[axis]] += part
+                shares[i, terms[t].feature[axis]] += share / terms[t].axes
     return shares
 
 

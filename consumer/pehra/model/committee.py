@@ -1,17 +1,18 @@
 """The model as it is served: three logistic regressions, whose odds are averaged by their votes.
 
 The fast member learns soonest and forgets on drift. The patient one learns only once most reports would
-have come. The blind one cannot see a tactic, so it still knows a mule when the tactic changes.
+have come. The blind one sees only the features that no fraud tactic changes, such as a payee's age, so it
+still recognises a mule account when a gang changes its amounts or hours.
 """
 
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from pehra.compiled import Array, kernel
+from pehra.compiled import Array, inlined, kernel
 from pehra.messages.internal import Model
 from pehra.model.basis import BIAS, Basis, expand, scratch
 
@@ -21,6 +22,7 @@ FIRST_BIAS = -5.0
 
 _MEMBER_COUNT = len(MEMBERS)
 _STEPS_A_LOGIT = 4
+_MAX_MARGIN = 30.0  # beyond it, a score would round to exactly 1
 
 
 class Committee:
@@ -31,6 +33,7 @@ class Committee:
         self.votes = votes
         """They add up to 1."""
         self.exposure = exposure
+        """The mean input to each weight, over recent payments."""
 
     @classmethod
     def untrained(cls, basis: Basis) -> Self:
@@ -55,18 +58,14 @@ class Committee:
         would say of a typical payment.
         """
         margins, opinions = self.consult(codes)
-        base, shares = np.zeros(len(codes)), np.zeros(codes.shape)
-        for member in self.votes.nonzero()[0]:
-            weights, typical = self.weights[member], self._typical_shares[member]
-            above = opinions[:, member] - margins
-            part = self.votes[member] * np.exp(above)
-            base += part * (weights[BIAS] + typical.sum() - above)
-            shares += part[:, None] * (self.basis.shares(weights, codes) - typical)
-        return base, shares
+        above = opinions - margins[:, None]
+        parts, typical = self.votes * np.exp(above), self._typical_shares
+        base = np.einsum("im,im->i", parts, self.weights[:, BIAS] + typical.sum(axis=1) - above)
+        return base, self.basis.shares(self.weights, parts, codes) - np.einsum("im,mf->if", parts, typical)
 
     @cached_property
-    def _typical_shares(self) -> list[Array]:
-        return [self.basis.mean_shares(weights, self.exposure) for weights in self.weights]
+    def _typical_shares(self) -> Array:
+        return self.basis.mean_shares(self.weights, self.exposure)
 
 
 def first_weights(basis: Basis) -> Array:
@@ -80,15 +79,15 @@ def adopt_members(basis: Basis, layout: Mapping[str, int], stored: Array, fresh:
 
     Format 1 had one model, which the two members that see everything inherit.
     """
-    for member, row in enumerate(stored if stored.ndim == 2 else [stored] * BLIND):
-        np.copyto(fresh[member], basis.adopt_weights(layout, row), where=~basis.fixed)
+    members = fresh if stored.ndim == 2 else fresh[:BLIND]
+    np.copyto(members, basis.adopt_weights(layout, stored), where=~basis.fixed)
     return fresh
 
 
-def pack_opinions(opinions: Array) -> Array:
+@inlined
+def pack_opinions(margins: Any) -> Any:
     """Members' margins in a byte each, since they are cached with every payment."""
-    packed: Array = np.rint(opinions * _STEPS_A_LOGIT).clip(-127, 127)
-    return packed
+    return np.minimum(np.maximum(np.rint(margins * _STEPS_A_LOGIT), -127), 127)
 
 
 @kernel
@@ -111,5 +110,5 @@ def _consult(terms: Array, weights: Array, votes: Array, codes: Array) -> tuple[
         for member, opinion in enumerate((fast, patient, blind)):
             opinions[i, member] = min(max(opinion, -100.0), 100.0)
             odds += votes[member] * math.exp(opinions[i, member])
-        margins[i] = math.log(odds)
+        margins[i] = min(max(math.log(odds), -_MAX_MARGIN), _MAX_MARGIN)
     return margins, opinions

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pehra.compiled import Array, Record
-from pehra.features.catalogue import Feature
+from pehra.features.feature import Feature
 from pehra.features.scales import ANY_SIZE, CATEGORY, HIGHEST, LOWEST
 from pehra.model.basis import BIAS, Basis
 from pehra.model.learner import LearnerState

@@ -9,6 +9,7 @@ from pehra.messages.events import FRAUD, LABEL, PAYMENT, Labels, Payments
 from pehra.messages.formats import Decoder
 from pehra.messages.formats.schema import Schema
 from pehra.messages.hashing import Hasher
+from pehra.messages.outgoing import render
 from pehra.model.adwin import ADWIN
 from pehra.monitor.regret import Comparator, Evidence
 from pehra.replay.pipeline import Pipeline
@@ -30,9 +31,11 @@ def precompile(settings: Settings, learning: bool) -> None:
     rows["time_ms"] = DAY_MS + np.arange(count) * HOUR_MS
     if settings.rules or settings.decisions.rules:  # the file may have none yet
         pipeline.serving_state.rules = Rules([Rule(name="all", when="TRUE", action="review", shadow=True)])
-    _, [scored] = pipeline.score(Payments(rows, [""] * count, {}))
+    scores, [scored] = pipeline.score(Payments(rows, [""] * count, {}))
     Reasons(pipeline.serving_state).of(np.ones((scored.codes.shape[1], 1)), scored.codes[:1], np.arange(1))
     pipeline.scorer.save(Turn(DAY_MS, offset=1))
+    pipeline.scorer.status()
+    render(scores)
     if learning:
         labels = np.zeros(1, LABEL)
         labels["id"], labels["verdict"] = rows["id"][0], FRAUD

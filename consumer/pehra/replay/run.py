@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pehra.compiled import Array
+from pehra.decisions.blocking import let_through
 from pehra.decisions.rules import Rules
 from pehra.messages.outgoing import Reason
 from pehra.model.basis import Basis
@@ -19,7 +20,6 @@ from pehra.replay.periods import Periods
 from pehra.replay.pipeline import Pipeline
 from pehra.settings import Settings
 from pehra.stages.fold import Count
-from pehra.stages.score import let_through
 
 OnProgress = Callable[[str, float], None]
 """Is told what is being done, and the share of it that is done."""

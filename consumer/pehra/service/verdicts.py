@@ -13,7 +13,6 @@ from pehra.kafka.records import label_records
 from pehra.messages.events import FAILED, FRAUD, GOOD, WENT_THROUGH
 from pehra.messages.incoming import Parser
 from pehra.messages.layout import laid_out
-from pehra.messages.outgoing import utc_texts
 from pehra.stages.fold import Stream
 
 _FIELDS_OF_VERDICT: dict[int, dict[str, object]] = {
@@ -40,7 +39,7 @@ def send_labels(cluster: Cluster, ids: Sequence[str], rows: Array) -> None:
 
 
 def _messages(ids: Sequence[str], rows: Array, columns: Mapping[str, str]) -> list[bytes]:
-    times = np.array(utc_texts(rows["time_ms"]), object)
+    times = np.datetime_as_string(rows["time_ms"].astype("datetime64[ms]"), timezone="UTC").astype(object)
     times[rows["time_ms"] == 0] = None
     fields = zip(ids, rows["verdict"].tolist(), rows["source"].tolist(), times, strict=True)
     return [

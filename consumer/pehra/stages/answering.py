@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from pehra.compiled import Array
-from pehra.features.catalogue import Feature
+from pehra.features.feature import Feature
 from pehra.features.scales import CATEGORY, HIGHEST, LOWEST, MISSING
 from pehra.index import ABSENT
 from pehra.labels import rule

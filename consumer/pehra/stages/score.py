@@ -1,23 +1,23 @@
 """SCORE: features, a score and an action for each payment of one partition's payers."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct, field, structs
 
-from pehra.compiled import Array
-from pehra.decisions.blocking import Allowance
+from pehra.compiled import Array, kernel
+from pehra.decisions.blocking import Allowance, let_through
 from pehra.decisions.policy import Policy
-from pehra.decisions.serving import Batch
-from pehra.features.catalogue import Seen
+from pehra.decisions.serving import ScoredBatch
+from pehra.features.catalogue import BUILT_IN
 from pehra.features.crowd import Crowd
-from pehra.features.local_time import local_hours, local_ms
-from pehra.features.payee import PAYEE_VIEW
-from pehra.features.payer import minutes_known
+from pehra.features.local_time import local_ms
+from pehra.features.measure import measure
 from pehra.messages import wire
-from pehra.messages.events import FAILED, LABEL, TIMES, WENT_THROUGH, Payments
-from pehra.messages.internal import BLOCK, REVIEW, SCORED, Scored
+from pehra.messages.events import FAILED, LABEL, WENT_THROUGH, Payments
+from pehra.messages.internal import SCORED, Scored
 from pehra.messages.outgoing import Scores, score_of
 from pehra.messages.remarks import attach_remarks
 from pehra.messages.stream_time import StreamTime
@@ -29,11 +29,13 @@ from pehra.stages.memory import HopMessage, Memory, MemoryCheckpoint, Remembered
 from pehra.stages.paging import Round
 from pehra.stages.serving_state import ServingState
 
-_COPIED = ("id", "payer", "payee", "device", "amount_paise", "failed", *(name for name, _ in TIMES))
 _MAX_MARGIN = 30.0  # beyond it, a score would round to exactly 1
+_AMOUNT_OVER_USUAL = [feature.name for feature in BUILT_IN].index("amount_over_usual")
 
 
 class Thresholds(Struct, frozen=True, tag="thresholds"):
+    """The alert budget's history, which is too large for every checkpoint."""
+
     budget: Array
     crowd: Crowd | None = None
     """For a partition that has no checkpoint yet, after a warm start or a resize."""
@@ -51,12 +53,6 @@ class ScoreCheckpoint(Struct, frozen=True):
     crowd: Crowd = field(default_factory=Crowd)
 
 
-def let_through(rows: Array) -> None:
-    """For SCORED rows whose blocks stopped nothing: each could be reported, so each is learnt from."""
-    rows["action"][rows["action"] == BLOCK] = REVIEW
-    rows["weight"] = 1
-
-
 def _new_outcomes(repeats: Array) -> Array:
     """A gateway sends a payment again when it fails or goes through, which the learner must know."""
     settled = repeats[repeats["failed"] | repeats["went_through"]]
@@ -64,6 +60,25 @@ def _new_outcomes(repeats: Array) -> Array:
     labels["id"], labels["arrived_ms"] = settled["id"], settled["arrived_ms"]
     labels["verdict"] = np.where(settled["failed"], FAILED, WENT_THROUGH)
     return labels
+
+
+@kernel
+def _fill(
+    rows: Array, payments: Array, margins: Array, opinions: Array, values: Array, model: int, warm: bool
+) -> None:
+    """Write all of each SCORED row but its decision. It also clips `margins`."""
+    for i, row in enumerate(rows):
+        payment = payments[i]
+        row.id[0], row.id[1], row.amount_paise = payment.id[0], payment.id[1], payment.amount_paise
+        row.payer, row.payee, row.device = payment.payer, payment.payee, payment.device
+        row.time_ms, row.stated_ms, row.clock_ms = payment.time_ms, payment.stated_ms, payment.clock_ms
+        row.clock_in_doubt, row.backlog, row.failed = payment.clock_in_doubt, payment.backlog, payment.failed
+        row.margin = margins[i] = min(max(margins[i], -_MAX_MARGIN), _MAX_MARGIN)
+        row.weight, row.model, row.warm = 1, model, warm
+        for member in range(len(row.opinions)):
+            row.opinions[member] = pack_opinions(opinions[i, member])
+        doublings = math.log2(values[i, _AMOUNT_OVER_USUAL])
+        row.surprise = 0 if math.isnan(doublings) else min(max(np.rint(8 * doublings), -127), 127)
 
 
 class Score(Stage[HopMessage]):
@@ -84,40 +99,28 @@ class Score(Stage[HopMessage]):
     def step(self, messages: Sequence[HopMessage], turn: Turn) -> Outcome:
         outcome = Outcome()
         for payments in self.memory.receive(messages):
-            self._score(payments, turn, outcome)
+            fresh, repeats = self._observe(payments, outcome.counts)
+            outcome.sends += self._score(fresh, turn, outcome.counts)
+            if len(repeats):
+                outcome.sends += to_ledger(_new_outcomes(repeats), self._partitions)
         return outcome
 
-    def _score(self, payments: Payments, turn: Turn, outcome: Outcome) -> None:
-        serving = self._serving_state
-        payments, repeats = self._observe(payments, outcome.counts)
-        seen = self._seen(payments)
-        values, codes = self._basis.measure(seen)
+    def _score(self, payments: Payments, turn: Turn, counts: Counter[Count]) -> list[Send]:
+        serving, zone = self._serving_state, self._settings.timezone
+        values = measure(self._basis.features, payments, self.crowd, serving.reputation, zone)
+        codes = self._basis.encoder.encode(values)
         margins, opinions = serving.committee.consult(codes)
-        margins = margins.clip(-_MAX_MARGIN, _MAX_MARGIN)
-        scores, rows = score_of(margins), self._rows(payments.rows, margins, values, turn)
-        rows["opinions"] = pack_opinions(opinions)
-        clock_ms = local_ms(self.time.follow(rows), self._settings.timezone)
-        reasons = self.policy.decide(
-            rows, Batch(payments, values, codes, margins, scores, clock_ms), outcome.counts
-        )
+        rows = np.zeros(len(payments), SCORED)
+        _fill(rows, payments.rows, margins, opinions, values, serving.version, serving.warm)
 
-        rule_set = serving.rules.set if serving.rules and rows["rule_set"].any() else None
-        block = Scores(
-            payments.ids,
-            rows,
-            scores,
-            payments.rows["arrived_ms"],
-            reasons,
-            serving.version,
-            rule_set,
-            values,
-        )
-        outcome.sends += [
-            Send(Stream.SCORES, block),
-            Send(Stream.LEDGER, self._for_ledger(block, codes), BY_KEY),
-        ]
-        if len(repeats):
-            outcome.sends += to_ledger(_new_outcomes(repeats), self._partitions)
+        scores, clock_ms = score_of(margins), local_ms(self.time.follow(rows), zone)
+        batch = ScoredBatch(payments, values.T, codes, margins, scores, clock_ms, turn.now_ms)
+        reasons = self.policy.decide(rows, batch, counts)
+
+        rule_set = serving.rules.set if serving.rules and np.count_nonzero(rows["rule_set"]) else None
+        arrived_ms = payments.rows["arrived_ms"]
+        block = Scores(payments.ids, rows, scores, arrived_ms, reasons, serving.version, rule_set, values.T)
+        return [Send(Stream.SCORES, block), Send(Stream.LEDGER, self._for_ledger(block, codes), BY_KEY)]
 
     def _for_ledger(self, block: Scores, codes: Array) -> Scored:
         remarks, rows = attach_remarks(block), block.rows
@@ -127,42 +130,14 @@ class Score(Stage[HopMessage]):
 
     def _observe(self, payments: Payments, counts: Counter[Count]) -> tuple[Payments, Array]:
         """Add the payments to their profiles. Returns those to score, and the rows that were sent before."""
-        if (replayed := self.memory.replayed(payments)).any():
-            counts["repeats", "warm_start"] += int(replayed.sum())
+        if count := np.count_nonzero(replayed := self.memory.replayed(payments)):
+            counts["repeats", "warm_start"] += int(count)
             payments = payments.take((~replayed).nonzero()[0])
         payments = structs.replace(payments, recalled=payments.recalled | self.memory.observe(payments))
-        if len(repeats := payments.rows.compress(payments.rows["repeat"])):
+        if len(repeats := payments.rows.take(payments.rows["repeat"].nonzero()[0])):
             counts["repeats", "score"] += len(repeats)
             payments = payments.take((~payments.rows["repeat"]).nonzero()[0])
         return payments, repeats
-
-    def _seen(self, payments: Payments) -> Seen:
-        rows = payments.rows
-        known = minutes_known(payments.recalled["payer"], rows)
-        return Seen(
-            payment=rows,
-            rupees=rows["amount_paise"] / 100,
-            hour=local_hours(rows["time_ms"], self._settings.timezone),
-            payer=payments.recalled["payer"],
-            minutes_known=known,
-            crowd=self.crowd.observe(rows, known),
-            payee=payments.recall("payee", PAYEE_VIEW),
-            standings=self._serving_state.reputation.standings(rows),
-            signals=payments.signals,
-            recalled=payments.recalled,
-        )
-
-    def _rows(self, payments: Array, margins: Array, values: Array, turn: Turn) -> Array:
-        rows = np.zeros(len(payments), SCORED)
-        for name in _COPIED:
-            rows[name] = payments[name]
-        rows["margin"], rows["weight"], rows["warm"] = margins, 1, self._serving_state.warm
-        rows["model"] = self._serving_state.version
-        eighths = 8 * np.log2(values[self._basis.names.index("amount_over_usual")])
-        rows["surprise"] = np.where(np.isnan(eighths), 0, eighths.round().clip(-127, 127))
-        arrived_ms = payments["arrived_ms"]
-        rows["late"] |= (arrived_ms > 0) & (arrived_ms < turn.now_ms - self._settings.decisions.late_after_ms)
-        return rows
 
     def status(self) -> dict[str, float]:
         return {**self.memory.status(), **self.policy.status()}

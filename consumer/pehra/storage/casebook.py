@@ -16,9 +16,10 @@ from pehra.compiled import Array
 from pehra.errors import DamagedCache
 from pehra.messages.events import FRAUD, GOOD, LABEL
 from pehra.messages.internal import ACTIONS, ALLOW
-from pehra.messages.outgoing import score_of, utc_texts
+from pehra.messages.outgoing import score_of
 from pehra.messages.questions import Alert, ListAlerts, Verdict
 from pehra.messages.remarks import Remark
+from pehra.messages.utc_text import utc_texts
 from pehra.storage.folder import CacheFolder
 
 _SCHEMA = """
