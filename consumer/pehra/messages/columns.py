@@ -26,7 +26,7 @@ _ZONED_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,6})?(Z|[+-]\d
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _MISSING = frozenset(word.encode() for word in MISSING_WORDS)
 _LONGEST_MISSING = max(map(len, _MISSING))
-_LINE_END, _FIRST_PLAIN, _LAST_PLAIN = b"\n!~"
+_LINE_END, _FIRST_PLAIN, _LAST_PLAIN, _ZERO, _NINE = b"\n!~09"
 
 
 def identifiers(values: Column) -> Column:
@@ -92,15 +92,19 @@ def _plain_lines(values: Column) -> tuple[bytes, Array]:
 
 @kernel
 def _find_ends(data: Array, ends: Array) -> int:
-    """The shortest line's length. 0 if a line is long or not plain ASCII, or there are too many."""
+    """The length of the shortest line that may be a word for "missing", since it does not end in a digit.
+
+    0 if a line is long or not plain ASCII, or there are too many.
+    """
     line, start, shortest = 0, 0, BLOCK_BYTES
     for i in range(len(data) + 1):
         if i < len(data) and _FIRST_PLAIN <= data[i] <= _LAST_PLAIN:
             continue
         if (i < len(data) and data[i] != _LINE_END) or line == len(ends) or i - start > BLOCK_BYTES:
             return 0
-        ends[line], shortest = i, min(shortest, i - start)
-        line, start = line + 1, i + 1
+        if i == start or not _ZERO <= data[i - 1] <= _NINE:
+            shortest = min(shortest, i - start)
+        ends[line], line, start = i, line + 1, i + 1
     return shortest
 
 

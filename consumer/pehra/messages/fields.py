@@ -122,7 +122,7 @@ class PaymentReader(EventReader):
             if type(column := batch.read(fields[name])) is not int or column:
                 rows[name] = column
         rows["amount_paise"] = self.money.paise(batch, fields["amount"], fields["currency"])
-        if outcomes := batch.read(fields["outcome"]):
+        if type(outcomes := batch.read(fields["outcome"])) is not int or outcomes:
             outcomes = np.asarray(outcomes)
             rows["failed"], rows["went_through"] = outcomes == FAILED, outcomes == WENT_THROUGH
         signals = {name: np.full(len(rows), batch.read(field), float) for name, field in self.signals.items()}

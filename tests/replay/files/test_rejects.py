@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from pehra.errors import PehraError
-from pehra.replay.files import table, write_csv
+from pehra.replay.files import table, text, write_csv
 from tests.support.files import HEADER, ROWS, as_csv, changed, read
 
 
@@ -106,3 +106,22 @@ def test_written_text_is_never_a_formula(tmp_path):
 def test_a_path_that_cannot_be_written_is_named(tmp_path):
     with pytest.raises(PehraError, match="Cannot write"):
         write_csv(pl.DataFrame({"id": ["a"]}), tmp_path / "no" / "out.csv")
+
+
+def test_a_wide_row_is_found_though_a_narrow_one_makes_the_count_of_separators_right(tmp_path):
+    rows = ["2026-10-02,a,b,5,x", "2026-10-02,a,b,1,200,x", "2026-10-02,a,b,7"]
+    file = read(tmp_path, "\n".join(["time,payer,payee,amount,note", *rows]))
+    assert file.amount_paise.tolist() == [500, 700]
+    assert "line 3: the row has more cells" in file.rejects.commonest()[0]
+
+
+def test_lines_and_a_column_that_starts_blank_carry_over_from_block_to_block(tmp_path, monkeypatch):
+    rows = [f"x^{n},2026-10-{20 - n},a,b,{n},{'d' * (n > 5)}" for n in range(9)]
+    rows[3], rows[7] = '"x^3",2026-10-17,a,b,3,', "x^7,2026-10-13,a,b,lots,d"
+    content = "\n".join(["id,time,payer,payee,amount,device", *rows])
+    monkeypatch.setattr(text, "_BLOCK", 30)
+    file = read(tmp_path, content)
+    assert file.ids.to_list() == [f"x^{n}" for n in (8, 6, 5, 4, 3, 2, 1, 0)]
+    assert file.amount_paise.tolist() == [800, 600, 500, 400, 300, 200, 100, 0]
+    assert (file.columns["device"] != 0).tolist() == [True] * 2 + [False] * 6
+    assert file.rejects.commonest() == ["line 9: amount must be a number"]

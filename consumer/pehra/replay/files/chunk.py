@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
+from pehra.compiled import Array
 from pehra.messages.batch import Batch, Fault, Field, Keys, attempt, first_present
 from pehra.messages.columns import Column
 from pehra.messages.times import Zoned
@@ -12,7 +14,7 @@ from pehra.messages.vocabulary import Cause, Unreadable
 from pehra.messages.zones import is_zone
 from pehra.replay.files.headers import is_guess
 from pehra.replay.files.numbers import NumberColumn, Numbers
-from pehra.replay.files.table import Cells, blank, texts_of
+from pehra.replay.files.table import Cells, FrameCells, blank, texts_of
 from pehra.replay.files.times import TimeColumn, joined_times
 
 _ROUNDED = Unreadable(Cause.BAD_VALUE, "was rounded by a spreadsheet, as in 1.2E+11; export it as text")
@@ -47,14 +49,37 @@ class Chunk(Batch):
             return self.undropped(first_present(self._zones(field, path) for path in paths))
         if name == "id" and name not in self._columns.paths:
             return self.undropped(("line-" + self.cells.lines.cast(pl.String)).to_list())
-        if name in ("id", *_ADDRESSES) and (text := self._text(name)) is not None:
-            return self._intact(field, text)
+        if name in ("id", *_ADDRESSES) and (text := self._series(name)) is not None and _may_be_damaged(text):
+            return self._intact(field, text.str.strip_chars())
         return self._sent(name)
 
     def read(self, field: Field, values: Column | None = None) -> Any:
-        if field.name != "time" or (text := self.time_text()) is None or text.is_null().all():
-            return super().read(field, values)
-        self._blame_damage(field, text)
+        if field.name == "time" and (text := self.time_text()) is not None and not text.is_null().all():
+            return self._times_ms(field, text, values)
+        if values is None and (meanings := self._by_word(field)) is not None:
+            return meanings
+        return super().read(field, values)
+
+    def time_text(self) -> pl.Series | None:
+        dates, times = (self._series(name) for name in ("date", "time"))
+        texts = (None if one is None else one.cast(pl.String).str.strip_chars() for one in (dates, times))
+        return joined_times(self._columns.file, *texts)
+
+    def _by_word(self, field: Field) -> Array | None:
+        """A column of few distinct texts, each read once. None for any other, or if a text is faulty."""
+        depths = list(map(len, self._columns.paths.get(field.name, ())))
+        if field.read_usual or field.words or depths != [1] or not isinstance(self.cells, FrameCells):
+            return None
+        if (series := self._series(field.name)) is None or series.dtype != pl.String:
+            return None
+        words = series.unique().drop_nulls()
+        meanings, errors = attempt(field.remembered, [*words, *[None] * series.has_nulls()], None)
+        places = series.cast(pl.Enum(words)).to_physical().cast(pl.UInt32).fill_null(len(words))
+        return None if errors else np.array(meanings).take(places.to_numpy())
+
+    def _times_ms(self, field: Field, text: pl.Series, values: Column | None) -> Array:
+        if _may_be_damaged(text):
+            self._blame_damage(field, text)
         zones = pl.Series([one.zone for one in values]) if values else blank(len(text)).fill_null("")
         read = self._columns.times.read(text, zones)
         time_ms, gaps = read.fill_null(0).to_numpy(writable=True), read.is_null().arg_true().to_list()
@@ -64,11 +89,6 @@ class Chunk(Batch):
             for place, error in errors.items():
                 self.blame(gaps[place], Fault(field, error))
         return time_ms
-
-    def time_text(self) -> pl.Series | None:
-        dates, times = (self._series(name) for name in ("date", "time"))
-        texts = (None if one is None else one.cast(pl.String).str.strip_chars() for one in (dates, times))
-        return joined_times(self._columns.file, *texts)
 
     def _zones(self, field: Field, path: Keys) -> Column:
         """A column named Zone may hold sales regions, and one named Offset places in a log."""
@@ -94,10 +114,9 @@ class Chunk(Batch):
         return self._sent(field.name)
 
     def _blame_damage(self, field: Field, text: pl.Series) -> None:
-        if text.str.contains("E\\+|\ufffd").any():
-            for pattern, error in _DAMAGE.items():
-                for place in text.str.contains(pattern).arg_true():
-                    self.faults.setdefault(self.indexes[place], Fault(field, error))
+        for pattern, error in _DAMAGE.items():
+            for place in text.str.contains(pattern).arg_true():
+                self.faults.setdefault(self.indexes[place], Fault(field, error))
 
     def _sent(self, name: str) -> Column:
         paths = self._columns.paths.get(name)
@@ -122,3 +141,9 @@ class Chunk(Batch):
         series = self._series(name)
         is_text = series is not None and series.dtype == pl.String and series.null_count() < len(series)
         return series.str.strip_chars() if series is not None and is_text else None
+
+
+def _may_be_damaged(cells: pl.Series) -> bool:
+    """A quick look for traces of a spreadsheet or a wrong encoding, so that few columns need a search."""
+    text = cells.str.join("").item() if cells.dtype == pl.String else ""
+    return "=" in text or "\ufffd" in text or ("E" in text and "+" in text)

@@ -2,12 +2,14 @@
 
 import csv
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from io import StringIO
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
+import numpy as np
 import polars as pl
 
 from pehra.errors import PehraError
@@ -60,11 +62,32 @@ def _chunks(path: Path, header: _Header, _: Sequence[Keys]) -> Iterator[FrameCel
     with open_text(path) as text:
         passed = sum(1 for _ in islice(text, header.last_line))
         for block in blocks(text):
+            if (cells := _regular_cells(block, header)) is not None:
+                for some in cells.iter_slices(chunk_rows(len(header.cells))):
+                    yield FrameCells(header.cells, some, pl.int_range(some.height, eager=True) + passed + 1)
+                    passed += some.height
+                continue
             rows, separator = _rows(block, text, header.separator)
             rows = rows.with_columns(line=passed + 1 + pl.col("height").cum_sum() - pl.col("height"))
             passed += int(rows["height"].sum())
             for some in rows.filter(pl.col("text") != "").iter_slices(chunk_rows(len(header.cells))):
                 yield _split(some, separator, header)
+
+
+def _regular_cells(block: str, header: _Header) -> pl.DataFrame | None:
+    """polars reads a block thrice as fast, if it has no quotes and each line is as wide as the header."""
+    width, data = len(header.cells), np.frombuffer(block.encode(), np.uint8)
+    lines = np.count_nonzero(data[:-1] == ord("\n")) + 1
+    if width < 2 or '"' in block or np.count_nonzero(data == ord(header.separator)) != lines * (width - 1):
+        return None
+    # polars refuses a line that is too wide, so with the right total none is too narrow either.
+    with suppress(pl.exceptions.PolarsError, OSError):  # OSError, for text that starts as zlib data does
+        schema = {str(place): pl.String for place in range(width)}
+        cells = pl.read_csv(
+            data.tobytes(), has_header=False, separator=header.separator, quote_char=None, schema=schema
+        )
+        return cells if cells.height == lines else None
+    return None
 
 
 def _rows(block: str, text: TextIO, separator: str) -> tuple[pl.DataFrame, str]:

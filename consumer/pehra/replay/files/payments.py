@@ -221,7 +221,7 @@ def _notes(sheet: Sheet, time_ms: Array, score: Array, signals: Mapping[str, Arr
     notes = [f"There is no column for the signal {name}." for name in absent]
     if "id" not in sheet.found:
         notes.append("There is no id column, so each payment is named by its line. Use --column id=HEADER.")
-    if len(time_ms) > 1 and not np.ptp(time_ms % DAY_MS):
+    if len(time_ms) > 1 and not any((ms - time_ms[0]) % DAY_MS for ms in time_ms):
         notes.append("Every payment has the same time of day, so nothing can be learnt from the hour.")
     if "score" in sheet.found and (empty := np.isnan(score).sum()):
         notes.append(f"The score column holds no number for {empty:,} payments. If compared, they rank last.")

@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from pehra.errors import PehraError
+from pehra.messages import columns
 from pehra.messages.times import END_MS, TimeReader
 from pehra.messages.vocabulary import Unreadable
 from pehra.replay.files.dates import ask_for_format, fitting_orders, needs_order, order_of, read_date
@@ -73,6 +74,8 @@ class TimeColumn:
 
     def _iso(self, text: pl.Series, separator: str, zones: pl.Series) -> pl.Series:
         """polars reads a fixed width several times faster than it reads a zone, or `_WRITTEN`."""
+        with suppress(*columns.UNUSUAL):  # faster still, if all are spelt alike and name the same zone
+            return pl.Series(columns.times_ms(self._reader, text.to_list()))
         local_ms = _parsed_ms(text.str.head(19), f"%Y-%m-%d{separator}%H:%M:%S")
         tail = text.str.slice(19)
         if (has_fraction := tail.str.starts_with(".")).any():
