@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pehra.features.payee import Payees
+from pehra.features.payee import PayeeProfiles
 from pehra.features.scales import MISSING
 from pehra.messages.events import Payments
 from pehra.replay.pipeline import Pipeline
@@ -11,7 +11,7 @@ from tests.support.events import payment, payments
 
 
 def views(*messages):
-    return Payees().observe(payments([payment(f"T{i}", **fields) for i, fields in enumerate(messages)]))
+    return PayeeProfiles().observe(payments([payment(f"T{i}", **fields) for i, fields in enumerate(messages)]))
 
 
 def test_strangers_who_pay_one_account_are_counted_and_a_regular_is_not():

@@ -51,7 +51,7 @@ PAYEE_VIEW = np.dtype(
 """What travels with each payment to its scorer. Every field is a float, since NaN means "not known"."""
 
 
-class Payees(Tracker):
+class PayeeProfiles(Tracker):
     def __init__(self) -> None:
         super().__init__("payee", "payee", PAYEE, IDLE_MS)
 

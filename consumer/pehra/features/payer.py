@@ -50,7 +50,7 @@ PROFILE = np.dtype(
 )
 
 
-class Payers(Tracker):
+class PayerProfiles(Tracker):
     def __init__(self, timezone: ZoneInfo) -> None:
         super().__init__("payer", "payer", PROFILE, IDLE_MS)
         self._timezone = timezone

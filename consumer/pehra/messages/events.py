@@ -18,7 +18,7 @@ TIMES = [
     ("stated_ms", "<i8"),  # the time as it was sent, for display only
     ("clock_ms", "<i8"),  # the time of its input partition when it came
     ("clock_in_doubt", "?"),  # that clock has leapt lately, or has only just started
-    ("late", "?"),  # it is too old for its score to stop it
+    ("late", "?"),  # its score cannot stop it. ROUTE judges by its date, and `Blocker` has the last word
     ("backlog", "?"),  # it was read more than `labels.wait` behind the end of its topic
 ]
 """What ROUTE stamps on each payment. The parser leaves the stated time in `time_ms`."""

@@ -11,8 +11,8 @@ from msgspec import Struct, structs
 from pehra.arrays import shards
 from pehra.compiled import Array
 from pehra.features.aggregates.tracker import Windows
-from pehra.features.payee import Payees
-from pehra.features.payer import Payers
+from pehra.features.payee import PayeeProfiles
+from pehra.features.payer import PayerProfiles
 from pehra.features.recent_ids import IdPage, RecentIds
 from pehra.features.tracker import PAGE_ROWS, Page, Tracker
 from pehra.messages.events import Payments
@@ -64,7 +64,7 @@ _UNDECLARED_MS = DAY_MS
 
 
 def trackers_for(settings: Settings, by: str) -> list[Tracker]:
-    built_in = [tracker for tracker in (Payers(settings.timezone), Payees()) if tracker.by == by]
+    built_in = [tracker for tracker in (PayerProfiles(settings.timezone), PayeeProfiles()) if tracker.by == by]
     return [*built_in, *(Windows(each, settings) for each in settings.aggregates if each.by == by)]
 
 
