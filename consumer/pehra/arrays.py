@@ -1,11 +1,23 @@
 """Helpers for structured arrays."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from pehra.compiled import Array
+
+
+@lru_cache(maxsize=256)
+def interned(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """One object for all equal types. Every call of a kernel compares any other, field by field."""
+    return dtype
+
+
+def row_type(fields: list[Any]) -> np.dtype[Any]:
+    """The type of rows that are also decoded from messages."""
+    return interned(np.dtype(fields))
 
 
 def joined(blocks: Sequence[Array]) -> Array:
@@ -33,8 +45,9 @@ def conformed(rows: Array, dtype: np.dtype[Any]) -> Array:
 
 def shards(keys: Array, count: int, most: int) -> Iterator[tuple[int, Array]]:
     """Deal positions out by hash: each shard's number and positions, in order, `most` at a time."""
-    homes = keys % np.uint64(count)
-    for shard in range(count):
-        positions = (homes == shard).nonzero()[0]
-        for start in range(0, len(positions), most):
-            yield shard, positions[start : start + most]
+    homes = (keys % np.uint64(count)).astype(np.uint16)  # numpy sorts these in linear time
+    order, first = homes.argsort(kind="stable"), 0
+    for shard, size in enumerate(np.bincount(homes).tolist()):
+        for start in range(first, first + size, most):
+            yield shard, order[start : min(start + most, first + size)]
+        first += size

@@ -11,7 +11,9 @@ from tests.support.events import payment, payments
 
 
 def views(*messages):
-    return PayeeProfiles().observe(payments([payment(f"T{i}", **fields) for i, fields in enumerate(messages)]))
+    return PayeeProfiles().observe(
+        payments([payment(f"T{i}", **fields) for i, fields in enumerate(messages)])
+    )
 
 
 def test_strangers_who_pay_one_account_are_counted_and_a_regular_is_not():

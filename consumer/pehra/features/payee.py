@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from pehra.arrays import row_type
 from pehra.compiled import Array, Record, inlined, kernel
 from pehra.features.payer import IDLE_MS, MIN_SPREAD, contains
 from pehra.features.tracker import TRACKED, Tracker
@@ -33,7 +34,7 @@ PAYEE = np.dtype(
     ]
 )
 
-PAYEE_VIEW = np.dtype(
+PAYEE_VIEW = row_type(
     [
         ("earlier_payments", "<f4"),
         ("age_days", "<f4"),

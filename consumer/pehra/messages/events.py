@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from msgspec import Struct, field, structs
 
-from pehra.arrays import conformed, joined
+from pehra.arrays import conformed, joined, row_type
 from pehra.compiled import Array
 
 KINDS = ("p2p", "p2m")
@@ -23,7 +23,7 @@ TIMES = [
 ]
 """What ROUTE stamps on each payment. The parser leaves the stated time in `time_ms`."""
 
-PAYMENT = np.dtype(
+PAYMENT = row_type(
     [
         ("id", "<u8", 2),  # a 128-bit hash
         ("payer", "<u8"),  # hashes are never 0, and an address hashes alike as payer and as payee
@@ -46,7 +46,7 @@ UNKNOWN, GOOD, FRAUD, FAILED, WENT_THROUGH, LET_THROUGH = range(6)
 
 SOURCE_BYTES = 20
 
-LABEL = np.dtype(
+LABEL = row_type(
     [
         ("id", "<u8", 2),
         ("time_ms", "<i8"),  # 0 when missing

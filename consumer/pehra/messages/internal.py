@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta, Struct
 
+from pehra.arrays import row_type
 from pehra.compiled import Array
 from pehra.messages.decision import DECISION_FIELDS, RuleSet
 from pehra.messages.events import TIMES, upgrade_rows
@@ -13,7 +14,7 @@ from pehra.messages.events import TIMES, upgrade_rows
 ALLOW, REVIEW, BLOCK = range(3)
 ACTIONS = ("allow", "review", "block")
 
-SCORED = np.dtype(
+SCORED = row_type(
     [
         ("id", "<u8", 2),
         ("payer", "<u8"),
@@ -34,7 +35,7 @@ SCORED = np.dtype(
     ]
 )
 
-EXAMPLE = np.dtype(
+EXAMPLE = row_type(
     [
         ("payment", SCORED),
         ("label_ms", "<i8"),  # when the label came; 0 for silence

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from pehra.arrays import interned
 from pehra.compiled import Array
 from pehra.errors import FormatError
 
@@ -59,7 +60,7 @@ def _dtype(description: bytes) -> np.dtype[Any]:
     dtype = np.lib.format.descr_to_dtype(msgspec.msgpack.decode(description))
     if dtype.names:
         dtype.names = tuple(_RENAMED.get(name, name) for name in dtype.names)
-    return dtype
+    return interned(dtype)
 
 
 @lru_cache(maxsize=64)

@@ -64,7 +64,9 @@ _UNDECLARED_MS = DAY_MS
 
 
 def trackers_for(settings: Settings, by: str) -> list[Tracker]:
-    built_in = [tracker for tracker in (PayerProfiles(settings.timezone), PayeeProfiles()) if tracker.by == by]
+    built_in = [
+        tracker for tracker in (PayerProfiles(settings.timezone), PayeeProfiles()) if tracker.by == by
+    ]
     return [*built_in, *(Windows(each, settings) for each in settings.aggregates if each.by == by)]
 
 
