@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pehra.messages.events import FRAUD, GOOD
+from pehra.messages.events import FRAUD, GOOD, UNKNOWN
 from pehra.messages.internal import Suspects
 from tests.support.events import label, payment
 from tests.support.ledger import Ledger
@@ -26,13 +26,25 @@ def frauds(ledger):
     return (ours["now"] == FRAUD).sum() - (ours["was"] == FRAUD).sum()
 
 
-@pytest.mark.parametrize(("batch", "through"), [(1, 5), (300, 0)])
-def test_reports_on_a_whole_stretch_of_payments_are_held(ledger, batch, through):
+@pytest.mark.parametrize(("batch", "withdrawn"), [(1, 5), (300, 0)])
+def test_reports_on_a_whole_stretch_of_payments_are_held_even_the_first(ledger, batch, withdrawn):
     for start in range(0, 300, batch):
         ledger.tell(*map(label, IDS[start : start + batch]))
     ledger.pass_time(130, reports=lambda hour: False)
-    assert frauds(ledger) == through
-    assert ledger.join.status()["suspect_labels"] == 300 - through
+    assert (frauds(ledger), ledger.counts["labels", "withdrawn"]) == (0, withdrawn)
+    assert ledger.changes("p0", "updates_reputation") == [(UNKNOWN, FRAUD), (FRAUD, UNKNOWN)] * (
+        withdrawn > 0
+    )
+    assert ledger.join.status()["suspect_labels"] == 300
+    ledger.write(Suspects(release=True))
+    assert frauds(ledger) == 300
+
+
+def test_a_flood_does_not_withdraw_an_earlier_true_report(ledger):
+    ledger.tell(label("p0"))
+    ledger.pass_time(102, reports=lambda hour: False)
+    ledger.tell(*map(label, IDS[1:]))
+    assert (frauds(ledger), ledger.counts["labels", "suspect"]) == (1, 299)
 
 
 @pytest.mark.parametrize("release", [True, False])

@@ -39,6 +39,11 @@ def test_a_full_sample_keeps_its_size_and_still_stands_for_every_payment(steps):
 
 def test_its_thread_keeps_both_spans_up_to_date(steps):
     regret = feed(steps, LiveRegret(BASIS, cpu_share=1))
-    wait_until(lambda: len(regret.latest) == 2, "both spans")
+    spans = feed(steps, Evidence(BASIS)).spans()
+    served = {span: Comparator(BASIS).losses(rows).served for span, rows in spans.items()}
+    assert 0 < served["recent"] < served["total"]
+    wait_until(
+        lambda: {span: losses.served for span, losses in regret.latest.items()} == pytest.approx(served),
+        "both spans to cover all the examples",
+    )
     regret.stop()
-    assert 0 < regret.latest["recent"].served < regret.latest["total"].served

@@ -100,7 +100,7 @@ def test_each_label_is_listed_once_with_its_source_even_after_a_crash(desk):
     desk.join.close()
     desk.open()
     desk.write(labels([label("T1", True, 2, source="chargeback"), label("T1", False, source="analyst")]))
-    desk.join._casebook.commit(0)  # It dies before the snapshot that would have followed.
+    desk.join._casebook.commit()  # It dies before the snapshot that would have followed.
     desk.open()
     [found] = desk.explain("T1")
     told = [(each.fraud, each.source) for each in found.labels]

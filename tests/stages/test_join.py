@@ -108,6 +108,19 @@ def test_a_label_whose_payment_never_comes_is_counted_and_dropped(ledger):
     assert ledger.changes("ghost", "updates_reputation") == []
 
 
+@pytest.mark.parametrize(("sent_at", "unmatched"), [(200, 0), (1, 1)])
+def test_an_untimed_label_waits_for_any_payment_made_before_it_was_sent(ledger, sent_at, unmatched):
+    """As when labels are loaded first, and a history of payments follows slowly."""
+    block = labels([label("a")])
+    block.rows["arrived_ms"] = at_ms(sent_at)
+    ledger.write(block)
+    ledger.pass_time(120)
+    ledger.pay(payment("a", 120))
+    ledger.mark()
+    assert ledger.counts["labels", "unmatched"] == unmatched
+    assert ledger.changes("a", "updates_reputation") == [(UNKNOWN, FRAUD)] * (not unmatched)
+
+
 def test_an_early_label_outlasts_a_backlog_in_which_another_scorer_runs_ahead(ledger):
     ledger.tell(label("slow", hours=1))
     ledger.pass_time(120, backlog=True)
@@ -200,12 +213,12 @@ def test_an_untimed_label_from_before_the_first_payment_is_held_as_long_as_any(l
 @pytest.mark.parametrize("reports_a_day", [0.25, 1, 5, 100])
 def test_few_reports_at_random_are_no_outage_but_their_end_is(reports_a_day):
     gaps_ms = np.random.default_rng(0).exponential(DAY_MS / reports_a_day, 2000)
-    rhythm, doubted = OutageDetector(), []
+    outages, doubted = OutageDetector(), []
     for now_ms in (at_ms(0) + gaps_ms.cumsum()).astype(int).tolist():
-        doubted.append(rhythm.believed_until(now_ms) < now_ms)
-        rhythm.hear(now_ms)
+        doubted.append(outages.alive_until(now_ms) < now_ms)
+        outages.note_report(now_ms)
     assert not any(doubted[20:])
-    assert rhythm.believed_until(2 * now_ms) < now_ms + max(40 * DAY_MS / reports_a_day, DAY_MS)
+    assert outages.alive_until(2 * now_ms) < now_ms + max(40 * DAY_MS / reports_a_day, DAY_MS)
 
 
 @pytest.mark.parametrize("year", [1971, 2099])

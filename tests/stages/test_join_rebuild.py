@@ -13,7 +13,6 @@ from pehra.messages.internal import Suspects
 from pehra.stages.fold import Turn
 from pehra.stages.join import Entry, Join
 from pehra.storage.folder import CacheFolder
-from pehra.storage.join_state import JoinCheckpoint
 from tests.support.events import label, payment
 from tests.support.ledger import Ledger
 
@@ -87,7 +86,7 @@ def test_any_batching_and_any_rebuild_give_the_same_examples(seed, cuts, random)
             if (redo_from := join.redo_from(checkpoint)) < stop:
                 assert fault != "stop"
                 join.redo(log[redo_from:stop], range(redo_from, stop))
-            assert join.state == wire.decode(checkpoint, JoinCheckpoint)
+            assert join.checkpoint() == checkpoint
             join.resume(checkpoint)
     examples = [wire.encode(send.message) for send in sent if len(send.message.rows)]
     assert examples == list(map(wire.encode, ledger.examples))

@@ -1,8 +1,8 @@
 """Tells a broken label feed from real fraud, by volume.
 
 A feed that is inverted or reports everything sends about as many reports as there are payments. So labels
-are parked while reports outrun payments. A day's batch of true reports does that too, but only for a moment,
-and the payments that it names lie thinly among the others.
+are parked while reports outnumber what the payments can explain. A day's batch of true reports does that too,
+but only for a moment, and the payments that it names lie thinly among the others.
 """
 
 import math
@@ -10,13 +10,18 @@ from collections.abc import Callable
 from enum import Enum, auto
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
+from pehra.arrays import joined
 from pehra.compiled import Array, kernel
+from pehra.labels.waiting import PENDING
 from pehra.messages.events import FRAUD
 from pehra.units import MINUTE_MS
 
-_FEW_REPORTS, _MANY_REPORTS, _USUAL_REPORTS = 5, 32, 2000
+_FEW_REPORTS, _MANY_REPORTS = 5, 32
+"""Up to the first number raise no doubt, and it takes the second to prove a feed broken."""
+
+_REMEMBERED_REPORTS = 2000
 _LEAST_SHARE, _BUSY_SHARE = 0.2, 0.05
 _RECENT_MS = 30 * MINUTE_MS
 _EXPECTED_MARGIN = math.log(0.1 / 0.9)
@@ -31,16 +36,19 @@ class Guard(Struct):
     """Reports beyond what the payments that came with them could explain."""
     broken: bool = False
     parked: int = 0
-    """Reports that are part of `excess` already, and will be shown again."""
+    """Reports that are part of `excess` already, and that `judge` will be given again."""
     payments: int = 0
     now_ms: int = 0
     doubt_payments: int = 0
+    """How many payments have come while labels were parked."""
     recent_payments: float = 0.0
     usual_reports: float = 0.0
     usual_payments: float = 0.0
+    last_passed: Array = field(default_factory=lambda: np.zeros(0, PENDING))
+    """The unexpected reports that were applied as the excess began to rise. They may be a flood's first."""
 
     def judge(self, reported: Array, all_payments: int, now_ms: int, idle: bool) -> Fate:
-        """The fate of all new and parked labels, whose `surprises` are the payments with these serials.
+        """The fate of all new and parked labels. `reported` has the serials of those that count.
 
         While the stream is `idle` no payment will come to end a doubt, so only dense reports stay parked.
         """
@@ -48,9 +56,8 @@ class Guard(Struct):
         # Half way, in ratio, between the share of payments that is usually reported and all of them.
         allowed = max(math.sqrt((self.usual_reports + 1) / (self.usual_payments + 1)), _LEAST_SHARE)
         most = allowed * self.recent_payments + _MANY_REPORTS
-        self.excess = min(
-            max(self.excess + max(len(reported) - self.parked, 0) - allowed * payments, 0.0), most
-        )
+        new_reports = max(len(reported) - self.parked, 0)
+        self.excess = min(max(self.excess + new_reports - allowed * payments, 0.0), most)
         dense = len(reported) > _FEW_REPORTS and _density(reported) > allowed
         in_doubt = self.excess > _FEW_REPORTS and (dense or not idle)
         self.doubt_payments = self.doubt_payments + payments if in_doubt and self.parked else 0
@@ -60,22 +67,33 @@ class Guard(Struct):
         self.parked = len(reported) if in_doubt and not self.broken else 0
         if self.broken or in_doubt:
             return Fate.HOLD if self.broken else Fate.PARK
-        keep = math.exp(-len(reported) / _USUAL_REPORTS)
-        self.usual_reports, self.usual_payments = (
-            self.usual_reports * keep + len(reported),
-            self.usual_payments * keep,
-        )
+        keep = math.exp(-len(reported) / _REMEMBERED_REPORTS)
+        self.usual_reports = self.usual_reports * keep + len(reported)
+        self.usual_payments *= keep
         return Fate.APPLY
 
+    def note_passed(self, unexpected: Array) -> None:
+        """These PENDING rows have just been judged fit to apply."""
+        earlier = self.last_passed if self.excess else self.last_passed[:0]
+        self.last_passed = joined([earlier, unexpected])[-2 * _MANY_REPORTS :]
+
+    def take_back(self) -> Array:
+        """The reports that got through before the feed was found to be broken."""
+        reports, self.last_passed = self.last_passed, self.last_passed[:0]
+        return reports
+
     def _advance(self, all_payments: int, now_ms: int) -> int:
+        """Returns how many payments have come since the last labels."""
         payments, elapsed_ms = max(all_payments - self.payments, 0), max(now_ms - self.now_ms, 0)
         self.payments, self.now_ms, self.usual_payments = all_payments, now_ms, self.usual_payments + payments
         self.recent_payments = self.recent_payments * math.exp(-elapsed_ms / _RECENT_MS) + payments
+        if elapsed_ms > _RECENT_MS and not self.parked:  # a flood has no such gap
+            self.last_passed = self.last_passed[:0]
         return payments
 
 
 @kernel
-def surprises(payments: Array, known: Array) -> Array:
+def unexpected_parties(payments: Array, known: Array) -> Array:
     """The payer and payee of each reported payment, or zeros for a repeat or one that the model expected."""
     parties = np.zeros((len(payments), 2), np.uint64)
     for i, payment in enumerate(payments):
@@ -85,14 +103,13 @@ def surprises(payments: Array, known: Array) -> Array:
 
 
 def independent(parties: Array, find_busy_payees: Callable[[], set[int]]) -> list[int]:
-    """The places of the surprises that count. Many reports on one victim or one scam say nothing of the feed.
+    """The places of the reports that count. Many on one victim or one scam say nothing of the feed.
 
     A payee that usually takes a large part of the traffic is no scam, so each report on it counts.
     """
     first_of_payer: dict[int, tuple[int, int]] = {}
     for place, (payer, payee) in enumerate(parties.tolist()):
-        if payer:
-            first_of_payer.setdefault(payer, (place, payee))
+        first_of_payer.setdefault(payer, (place, payee))
     first_of_payee = {payee: place for place, payee in reversed(first_of_payer.values())}
     busy = find_busy_payees() if len(first_of_payee) < len(first_of_payer) else set()
     return [at for at, payee in first_of_payer.values() if payee in busy or first_of_payee[payee] == at]

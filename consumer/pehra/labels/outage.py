@@ -19,21 +19,22 @@ class OutageDetector(Struct):
     mean_gap_ms: float = 0.0
     gaps: int = 0
 
-    def hear(self, now_ms: int) -> None:
+    def note_report(self, now_ms: int) -> None:
         gap_ms = max(now_ms - self.last_ms, 0) if self.first_ms else 0
         remembered_ms = self.longest_gap_ms * 0.5 ** (gap_ms / _MEMORY_MS)
-        usual_ms = min(gap_ms, self._patience_ms())  # an outage must not become the habit
+        usual_ms = float(min(gap_ms, self._limit_ms()))  # or one outage would hide the next
         self.longest_gap_ms = max(remembered_ms, usual_ms)
         if self.first_ms:
             self.gaps = min(self.gaps + 1, _MEMORY_GAPS)
             self.mean_gap_ms += (usual_ms - self.mean_gap_ms) / self.gaps
         self.first_ms, self.last_ms = self.first_ms or now_ms, now_ms
 
-    def believed_until(self, now_ms: int) -> int:
+    def alive_until(self, now_ms: int) -> int:
         """`now_ms`, or the moment when the reports were found to have stopped."""
-        return min(now_ms, self.last_ms + int(self._patience_ms())) if self.first_ms else now_ms
+        return min(now_ms, self.last_ms + int(self._limit_ms())) if self.first_ms else now_ms
 
-    def _patience_ms(self) -> float:
+    def _limit_ms(self) -> float:
+        """The gap that counts as an outage."""
         longest_ms = self.longest_gap_ms
         if self.last_ms - self.first_ms < 3 * DAY_MS:  # too soon to know: allow for a daily batch
             longest_ms = max(longest_ms, DAY_MS)

@@ -16,8 +16,13 @@ KNOWN = np.dtype(
     ]
 )
 
-OUTCOMES = ("joined", "corrected", "repeated", "reversed", "outdated", "outranked", "failed", "went_through")
-JOINED, CORRECTED, REPEATED, REVERSED, OUTDATED, OUTRANKED, MARKED_FAILED, MARKED_THROUGH = range(8)
+OUTCOMES = (
+    *("joined", "corrected", "repeated", "reversed", "outdated", "outranked"),
+    *("failed", "went_through", "withdrawn"),
+)
+JOINED, CORRECTED, REPEATED, REVERSED, OUTDATED, OUTRANKED, MARKED_FAILED, MARKED_THROUGH, WITHDRAWN = range(
+    9
+)
 
 
 @kernel
@@ -36,20 +41,35 @@ def verdict(payment: Record, known: Record, had_turn: bool) -> int:
 
 @kernel
 def apply_label(known: Record, label: Record, was: int) -> int:
-    """The better source stands, and between equals the later time. `was` is the verdict so far."""
+    """Of two labels, the one from the more trusted source stands, and between equals the later one.
+
+    `was` is the payment's verdict so far. Returns the label's outcome.
+    """
+    if label.verdict not in (GOOD, FRAUD):
+        return _apply_news(known, label)
+    agrees, first = label.verdict == known.label, known.label == UNKNOWN
+    by_rank = label.rank and known.rank and label.rank != known.rank
+    loses = label.rank < known.rank if by_rank else label.time_ms < known.label_ms
+    if agrees:
+        known.rank, known.label_ms = max(known.rank, label.rank), known.label_ms if loses else label.time_ms
+        return REPEATED
+    if loses:
+        return OUTRANKED if by_rank else OUTDATED
+    known.label, known.label_ms, known.rank = label.verdict, label.time_ms, label.rank
+    if not first:
+        return REVERSED
+    return CORRECTED if was == GOOD and label.verdict == FRAUD else JOINED
+
+
+@kernel
+def _apply_news(known: Record, label: Record) -> int:
+    """Of whether the payment went through. With the verdict UNKNOWN, the guard withdraws a report."""
     if label.verdict in (FAILED, WENT_THROUGH):
         known.failed = label.verdict == FAILED
         return MARKED_FAILED if known.failed else MARKED_THROUGH
     if label.verdict == LET_THROUGH:
         known.let_through = True
         return MARKED_THROUGH
-    agrees, by_rank = label.verdict == known.label, label.rank and known.rank and label.rank != known.rank
-    known.rank = max(known.rank, label.rank) if agrees else known.rank
-    if label.rank < known.rank if by_rank else label.time_ms < known.label_ms:
-        return REPEATED if agrees else OUTRANKED if by_rank else OUTDATED
-    first = known.label == UNKNOWN
-    known.label, known.label_ms = label.verdict, label.time_ms
-    known.rank = known.rank if agrees else label.rank
-    if first:
-        return CORRECTED if was == GOOD and label.verdict == FRAUD else JOINED
-    return REPEATED if agrees else REVERSED
+    if known.label == FRAUD and known.label_ms == label.time_ms:  # a later label would have replaced it
+        known.label = known.label_ms = known.rank = 0
+    return WITHDRAWN

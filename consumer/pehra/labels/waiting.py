@@ -20,7 +20,7 @@ PENDING = np.dtype(
         ("verdict", "u1"),
         ("rank", "u1"),
         ("why", "u1"),
-        ("surprise", "<u8", 2),  # what the guard made of it, so that a parked label is looked up only once
+        ("surprise", "<u8", 2),  # its `unexpected_parties`, kept so that a parked label is looked up once
         ("due_ms", "<i8"),  # when a SCHEDULED label is applied, and when any other is dropped
     ]
 )
@@ -33,6 +33,7 @@ def pending(labels: Array, sources: Sequence[str], latest_ms: int) -> tuple[Arra
     """LABEL rows, ranked by their source. One with no time is dated just after the latest so far.
 
     Returns the latest time too. Dating them on arrival keeps their order, however long any of them waits.
+    `due_ms` is the latest time that each one's payment can have.
     """
     rows = np.zeros(len(labels), PENDING)
     if np.count_nonzero(named := labels["source"] != b""):
@@ -48,12 +49,13 @@ def _copy_dated(labels: Array, rows: Array, latest_ms: int) -> int:
         row = rows[i]
         row.id[0], row.id[1], row.verdict = label.id[0], label.id[1], label.verdict
         row.time_ms = label.time_ms or latest_ms + 1
+        row.due_ms = label.time_ms or max(row.time_ms, label.arrived_ms)
         latest_ms = max(latest_ms, row.time_ms)
     return latest_ms
 
 
 class WaitingLabels:
-    """In order of arrival. A label that leaves is only marked, and its room is taken back in bulk."""
+    """In order of arrival. A label that leaves is marked NOT_WAITING, and compacted away later."""
 
     def __init__(self, rows: Array | None = None) -> None:
         self._refill(np.zeros(0, PENDING) if rows is None else rows)

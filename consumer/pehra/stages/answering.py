@@ -55,6 +55,7 @@ class AnsweringJoin(Join):
                     self._casebook.add_payments(message.rows, message.remarks, self.cache.stop)
                 elif isinstance(message, Labels | LabelHistory):
                     self._casebook.add_labels(message.rows, self.cache.stop)
+            self._casebook.expire(self.cache.start)
             for question in (message for message in messages if isinstance(message, Question)):
                 outcome.sends += [
                     Send(Stream.ANSWERS, a, key=question.token) for a in self._answers(question)
@@ -123,7 +124,7 @@ class AnsweringJoin(Join):
 
     def _snapshot(self) -> None:
         with self._guarded():
-            self._casebook.commit(self.cache.start)
+            self._casebook.commit()
         super()._snapshot()
 
     def close(self) -> None:

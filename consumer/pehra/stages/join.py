@@ -25,7 +25,7 @@ from pehra.settings import Settings
 from pehra.stages.fold import BLOCK_ROWS, Outcome, Send, Stage, Stream, Turn
 from pehra.stages.label_matcher import LabelMatcher, Matched
 from pehra.stages.turns import take_turns
-from pehra.storage.cache import BUFFER_ROWS, Cache
+from pehra.storage.cache import BUFFER_ROWS, SEGMENTS_A_WINDOW, Cache
 from pehra.storage.folder import CacheFolder
 from pehra.storage.join_state import CarriedLabels, JoinCheckpoint, JoinSnapshot
 from pehra.storage.pages import Cached
@@ -107,8 +107,8 @@ class Join(Stage[Entry]):
         state.note_mark(mark, self._rules.window_ms)
         self._pass_on(labels.match(idle=mark.written_ms - state.busy_ms > _IDLE_MS), outcome)
         read_ms = state.watermark.at(state.time.now_ms)
-        heard_ms = state.outages.believed_until(read_ms)
-        if turns := list(take_turns(self.cache, state, self._rules, heard_ms)):
+        reported_until_ms = state.outages.alive_until(read_ms)
+        if turns := list(take_turns(self.cache, state, self._rules, reported_until_ms)):
             self._send(Changes.join(turns), outcome)
         if state.in_backlog and state.reported_ms != state.time.now_ms:
             state.reported_ms = state.time.now_ms
@@ -119,7 +119,7 @@ class Join(Stage[Entry]):
         self._pass_on(
             labels.expire(payments_may_lag=mark.written_ms - state.backlog_ms <= MINUTE_MS), outcome
         )
-        self._expire_payments(read_ms, reports_stopped=heard_ms < read_ms)
+        self._expire_payments(read_ms, reports_stopped=reported_until_ms < read_ms)
 
     def _expire_payments(self, read_ms: int, reports_stopped: bool) -> None:
         state, window_ms = self.state, self._rules.window_ms
@@ -128,6 +128,7 @@ class Join(Stage[Entry]):
         keep_from = self.cache.stop - (0 if reports_stopped else state.waiting + state.between_turns)
         if self.cache.expire(min(state.time.settled_ms, read_ms) - window_ms, state.time.now_ms, keep_from):
             state.fit(self.cache.stop - self.cache.start)
+            self._unsaved += _SNAPSHOT_ROWS // SEGMENTS_A_WINDOW  # so that expired files do not pile up
 
     def _pass_on(self, matched: Matched, outcome: Outcome) -> None:
         for name, count in matched.outcomes.items():
@@ -161,7 +162,7 @@ class Join(Stage[Entry]):
             "cached_payments": self.cache.stop - self.cache.start,
             "waiting_payments": state.waiting,
             "suspect_labels": self._waiting.count(HELD),
-            "reports_stopped": state.outages.believed_until(read_ms) < read_ms,
+            "reports_stopped": state.outages.alive_until(read_ms) < read_ms,
             "label_lag_seconds": (now_ms - max(read_ms, state.began_ms or now_ms)) / 1000,
             "payment_time_seconds": now_ms / 1000,
         }

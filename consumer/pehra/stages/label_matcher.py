@@ -10,9 +10,9 @@ from pehra.compiled import Array
 from pehra.index import ABSENT
 from pehra.labels import examples
 from pehra.labels.examples import Changes
-from pehra.labels.guard import Fate, busy_payees, independent, surprises
+from pehra.labels.guard import Fate, busy_payees, independent, unexpected_parties
 from pehra.labels.waiting import EARLY, HELD, NOT_WAITING, PARKED, SCHEDULED, WaitingLabels, pending
-from pehra.messages.events import FRAUD
+from pehra.messages.events import FRAUD, UNKNOWN
 from pehra.settings.labels import Labels
 from pehra.storage.cache import Cache
 from pehra.storage.join_state import JoinCheckpoint
@@ -81,7 +81,7 @@ class LabelMatcher:
         if not np.count_nonzero(unready):
             return labels, serials
         early, ahead = labels.compress(absent & new), labels.compress(unready & ~absent)
-        dropped_ms = np.maximum(early["time_ms"], self._state.time.now_ms) + self._rules.hold_ms
+        dropped_ms = np.maximum(early["due_ms"], self._state.time.now_ms) + self._rules.hold_ms
         outcomes["early"] += len(early)
         outcomes["overflowed"] += self._waiting.put(early, EARLY, dropped_ms)
         outcomes["overflowed"] += self._waiting.put(ahead, SCHEDULED, ahead["time_ms"])
@@ -96,33 +96,36 @@ class LabelMatcher:
         state, judged = self._state, labels["verdict"] <= FRAUD
         if not np.count_nonzero(judged):
             return labels, serials
-        reported = self._unexpected_reports(labels, serials)
-        fate = state.guard.judge(reported, state.payments, state.time.now_ms, idle)
+        unexpected = self._unexpected(labels, serials)
+        counted = unexpected[independent(labels["surprise"][unexpected], self._busy_payees)]
+        fate = state.guard.judge(serials[counted], state.payments, state.time.now_ms, idle)
         if fate is Fate.APPLY:
+            state.guard.note_passed(labels.take(unexpected))
             return labels, serials
-        stopped = labels.compress(judged)
+        stopped, passed = labels.compress(judged), labels.compress(~judged)
         if fate is Fate.PARK:
             outcomes["parked"] += int((stopped["why"] != PARKED).sum())
             outcomes["overflowed"] += self._waiting.put(stopped, PARKED, 0)
-        else:
-            outcomes["suspect"] += len(stopped)
-            outcomes["overflowed"] += self._waiting.put(
-                stopped, HELD, state.time.now_ms + self._rules.window_ms
-            )
-        return labels.compress(~judged), serials[~judged]
+            return passed, serials[~judged]
+        taken_back = state.guard.take_back()
+        held, dropped_ms = joined([taken_back, stopped]), state.time.now_ms + self._rules.window_ms
+        outcomes["suspect"] += len(held)
+        outcomes["overflowed"] += self._waiting.put(held, HELD, dropped_ms)
+        taken_back["verdict"], taken_back["why"] = UNKNOWN, HELD
+        return self._ready(joined([taken_back, passed]), _ALWAYS, outcomes)
 
-    def _unexpected_reports(self, labels: Array, serials: Array) -> Array:
-        """The serials of the reported payments that the guard counts."""
+    def _unexpected(self, labels: Array, serials: Array) -> Array:
+        """The places of the reports that the model did not expect. Notes their parties in `labels`."""
         reports = (labels["verdict"] == FRAUD).nonzero()[0]
         if len(unseen := reports[labels["why"][reports] != PARKED]):
             unseen = unseen[serials[unseen].argsort()]
             cached = self._cache.pick(serials[unseen])
-            labels["surprise"][unseen] = surprises(cached.payments, cached.known)
-        counted: Array = serials[reports[independent(labels["surprise"][reports], self._busy_payees)]]
-        return counted
+            labels["surprise"][unseen] = unexpected_parties(cached.payments, cached.known)
+        unexpected: Array = reports[labels["surprise"][reports, 0] != 0]
+        return unexpected
 
     def _busy_payees(self) -> set[int]:
-        """By a few pages from across the older half of the cache, before any scam of today."""
+        """Judged on a few pages from the older half of the cache, which today's scam cannot have filled."""
         start, stop = self._cache.start, self._cache.stop
         step = (stop - start) // 2 / (_USUAL_PAGES - 1)
         firsts = {int(start + page * step) // PAGE_ROWS * PAGE_ROWS for page in range(_USUAL_PAGES)}
@@ -139,6 +142,6 @@ class LabelMatcher:
         self._cache.update(serials, cached.known)
         if len(reported_ms := changes.rows["payment"]["time_ms"][changes.rows["now"] == FRAUD]):
             state.delays.note(state.time.now_ms - reported_ms)
-            state.outages.hear(state.time.now_ms)
+            state.outages.note_report(state.time.now_ms)
         outcomes.update(by_rule)
         return Matched(outcomes, changes)

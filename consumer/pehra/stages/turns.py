@@ -17,14 +17,14 @@ _TURNS_A_MARK = 50_000
 """Bounds the output of one transaction while learning catches up."""
 
 
-def take_turns(cache: Cache, state: JoinCheckpoint, rules: Labels, heard_ms: int) -> Iterator[Changes]:
-    """The examples that are due, given that every report until `heard_ms` has been read."""
+def take_turns(cache: Cache, state: JoinCheckpoint, rules: Labels, until_ms: int) -> Iterator[Changes]:
+    """The examples that are due, given that every report until `until_ms` has been read."""
     now_ms, first_turn = state.time.now_ms, cache.stop - state.waiting
-    patient_ms = heard_ms - min(max(state.delays.most_within_ms, rules.wait_ms), rules.window_ms)
+    patient_ms = until_ms - min(max(state.delays.most_within_ms, rules.wait_ms), rules.window_ms)
     for due in _due(cache, first_turn - state.between_turns, first_turn, patient_ms, now_ms):
         state.between_turns -= len(due.payments)
         yield examples.of_turns(*due, rules.sample, first=False, patient=len(due.payments))
-    for due in _due(cache, first_turn, cache.stop, heard_ms - rules.wait_ms, now_ms):
+    for due in _due(cache, first_turn, cache.stop, until_ms - rules.wait_ms, now_ms):
         both = 0 if state.between_turns else examples.count_due(due.payments, due.known, patient_ms, now_ms)
         state.waiting -= len(due.payments)
         state.between_turns += len(due.payments) - both

@@ -71,14 +71,14 @@ class Casebook:
         )
 
     def remarks(self, rows: Array) -> dict[int, bytes]:
-        """Those on these SCORED rows. Most payments have none, and nor has any that a warm start brought."""
+        """The remarks on these SCORED rows. Most payments have none."""
         query = "SELECT hash, remark FROM remarks WHERE hash = ?"
         return dict(
             found for key in np.unique(rows["remark"]).tolist() for found in self._db.execute(query, [key])
         )
 
     def remark(self, rows: Array) -> Remark:
-        """The one on this single row."""
+        """The remark on this single row, or an empty one."""
         return next((msgpack.decode(data, type=Remark) for data in self.remarks(rows).values()), Remark())
 
     def all_labels(self, at_once: int) -> Iterator[Array]:
@@ -95,7 +95,7 @@ class Casebook:
             yield rows
 
     def labels(self, id: Array) -> list[Verdict]:
-        """The latest of them, in order of arrival."""
+        """A payment's latest labels, in order of arrival."""
         query = "SELECT fraud, source, time_ms FROM labels WHERE id = ? ORDER BY rowid DESC LIMIT ?"
         return [
             Verdict(bool(fraud), source.decode(errors="ignore") or None, _text(time_ms) if time_ms else None)
@@ -103,15 +103,18 @@ class Casebook:
         ][::-1]
 
     def alerts(self, question: ListAlerts) -> tuple[list[Alert], int]:
-        """Those with the largest expected loss, and how many there are in all."""
+        """The alerts with the largest expected loss, and how many there are in all."""
         found = self._db.execute(_ALERTS, [question.since_ms, question.only_open, question.most]).fetchall()
         return [_alert(*record) for _, *record in found], found[0][0] if found else 0
 
-    def commit(self, first_serial: int) -> None:
-        """Also drops what belongs to payments before this serial number."""
-        for table in ("remarks", "alerts", "labels") if first_serial > self._expired_to else ():
-            self._db.execute(f"DELETE FROM {table} WHERE serial <= ?", [first_serial])
-        self._expired_to = first_serial
+    def expire(self, first_serial: int) -> None:
+        """Drop what belongs to payments before this serial number."""
+        if first_serial > self._expired_to:
+            for table in ("remarks", "alerts", "labels"):
+                self._db.execute(f"DELETE FROM {table} WHERE serial <= ?", [first_serial])
+            self._expired_to = first_serial
+
+    def commit(self) -> None:
         self._db.commit()
 
     def close(self) -> None:
