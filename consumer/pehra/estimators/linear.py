@@ -91,7 +91,7 @@ class OnlineLogisticRegression(ClassifierMixin, OnlineModel):  # type: ignore[mi
         positive = y == self.classes_[1]
         if not (known := positive | (y == self.classes_[0])).all():
             raise LearningError(f"y holds {y[~known][0]}, which is not one of {self.classes_.tolist()}")
-        return np.asarray(positive, dtype=np.float64)
+        return np.asarray(positive).view(np.uint8)
 
     def _publish(self, w: Array) -> None:
         self.coef_, self.intercept_ = w[np.newaxis, :-1], w[-1:]

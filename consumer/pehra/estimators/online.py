@@ -33,7 +33,7 @@ class OnlineModel(Options, BaseEstimator, ABC):  # type: ignore[misc]
 
     @abstractmethod
     def _targets(self, y: Array) -> Array:
-        """Return `y` as the floats that the loss takes."""
+        """Return `y` as the numbers that the loss takes."""
 
     @abstractmethod
     def _publish(self, w: Array) -> None:
@@ -94,8 +94,6 @@ class OnlineModel(Options, BaseEstimator, ABC):  # type: ignore[misc]
         if not self._is_plainly_valid(X, y):
             first = not hasattr(self, "_progress")
             X, y = validate_data(self, X, y, reset=first, dtype=np.float64, order="C")
-            if not math.isfinite(np.vdot(X, X)):
-                raise LearningError("X holds a value too large to square; drop or rescale it")
         weight = np.ones(len(y)) if sample_weight is None else _checked_weight(sample_weight, len(y))
         return TrainingSet(np.ascontiguousarray(X, dtype=np.float64), self._targets(y), weight)
 
@@ -110,7 +108,6 @@ class OnlineModel(Options, BaseEstimator, ABC):  # type: ignore[misc]
             and y.ndim == 1
             and x.shape == (len(y), self.n_features_in_)
             and len(y) > 0
-            and math.isfinite(np.vdot(x, x))
             and math.isfinite(np.vdot(y, y))
         )
 

@@ -4,8 +4,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
-from pehra.compiled import Array, kernel
+from pehra.compiled import Array, inlined, kernel
+from pehra.model.errors import LearningError
 from pehra.model.losses import SQUARED_ERROR, greatest_curvature, slope
 from pehra.model.sgd import ADAPTIVE, INVERSE_SQRT, Rule, Weights, descend, forget
 
@@ -44,25 +46,34 @@ def learn_each(
     weights: Weights, method: Method, past: PassState, examples: TrainingSet, order: Array, keep: float
 ) -> PassState:
     """Take a step for each row that `order` lists, first fading the past to the share `keep`."""
+    return _learn_each(weights, method, past, examples, order, keep)
+
+
+@inlined  # so that it counts no references to each row, which would take as long as learning it
+def _learn_each(
+    weights: Weights, method: Method, past: PassState, examples: TrainingSet, order: Array, keep: float
+) -> PassState:
     x, y, weight = examples
     t, heaviest, largest_target, largest_margin = past
-    row, w = np.ones(len(weights.value)), weights.value
+    w, intercept, last = weights.value, (len(weights.value) - 1,), -1
     for i in order:
+        row, square = x[i], _square(x[i])
         if weight[i] == 0:
             continue
         t, heaviest, largest_target = t + 1, max(heaviest, weight[i]), max(largest_target, abs(y[i]))
-        for k in range(x.shape[1]):
-            row[k] = x[i, k]
-        rule = method.rule
+        rule, last = method.rule, i
         if method.automatic:
-            divisor = max(1, heaviest / _SAFE_WEIGHT)
-            rule = _suited(method, t, _dot(row, row), _SAFE_SHARE, divisor, largest_target)
-        margin = _dot(row, w)
+            rule = _suited(method, t, square, _SAFE_SHARE, max(1, heaviest / _SAFE_WEIGHT), largest_target)
+        margin = _margin(row, w)
         largest_margin = max(largest_margin, abs(margin))
         if keep < 1:
             forget(weights, keep, keep)
-        descend(weights, rule, t, None, row, weight[i] * slope(method.loss, margin, y[i]))
-    return PassState(t, heaviest, largest_target, max(largest_margin, abs(_dot(row, w))))
+        residual = weight[i] * slope(method.loss, margin, y[i])
+        descend(weights, rule, t, None, row, residual)
+        descend(weights, rule, t, intercept, (1.0,), residual)  # type: ignore[arg-type]
+    if last >= 0:  # no later row would show that the last step ran away
+        largest_margin = max(largest_margin, abs(_margin(x[last], w)))
+    return PassState(t, heaviest, largest_target, largest_margin)
 
 
 @kernel
@@ -74,7 +85,7 @@ def serve_and_learn(
     order, served = np.arange(rows), np.empty(rows)
     for i in range(rows + delay):
         if i < rows:
-            served[i] = _dot(examples.x[i], w) + w[-1]
+            served[i] = _margin(examples.x[i], w)
         if i >= delay:
             past = learn_each(weights, method, past, examples, order[i - delay : i - delay + 1], keep)
     return past, served
@@ -86,23 +97,23 @@ def learn_all(
 ) -> PassState:
     """Take `epochs` steps along the mean gradient. The sample weights must average 1."""
     x, y, weight = examples
-    w, mean_square, largest_target = weights.value, 1.0, np.abs(y).max() * 1.0
+    w, mean_square, largest_target = weights.value, 0.0, np.abs(y).max() * 1.0
     for i in range(len(y)):
-        mean_square += weight[i] * _dot(x[i], x[i]) / len(y)
+        mean_square += weight[i] * _square(x[i]) / len(y)
     for t in range(past.steps + 1, past.steps + epochs + 1):
         gradient = np.zeros(len(w))
         for i in range(len(y)):
-            residual = weight[i] * slope(method.loss, _dot(x[i], w) + w[-1], y[i])
+            residual = weight[i] * slope(method.loss, _margin(x[i], w), y[i])
             for k in range(x.shape[1]):
                 gradient[k] += residual * x[i, k]
             gradient[-1] += residual
         rule = _suited(method, t, mean_square, 1.0, 1.0, largest_target) if method.automatic else method.rule
         descend(weights, rule, t, None, gradient, 1 / len(y))
-    largest_margin = max([abs(_dot(row, w) + w[-1]) for row in x])
+    largest_margin = max([abs(_margin(row, w)) for row in x])
     return PassState(past.steps + epochs, past.largest_weight, largest_target, largest_margin)
 
 
-@kernel
+@inlined
 def _suited(
     method: Method, t: int, square: float, share: float, divisor: float, largest_target: float
 ) -> Rule:
@@ -119,18 +130,27 @@ def _suited(
     return Rule(steps, rate, l1, l2, damping)
 
 
-@kernel
+@inlined
+def _margin(row: Array, w: Array) -> float:
+    return float(_dot(row, w) + w[len(row)])
+
+
+@inlined
+def _square(row: Array) -> float:
+    """The squared length of a row, with the intercept's input of 1.
+
+    Rows are checked here, while they are in the processor's cache, to spare a pass over X.
+    """
+    square: float = _dot(row, row) + 1
+    if not math.isfinite(square):
+        raise LearningError("X holds NaN, infinity or a value too large to square; drop or rescale it")
+    return square
+
+
+@register_jitable(forceinline=True, _nrt=False, fastmath={"reassoc"})  # type: ignore[untyped-decorator]
 def _dot(x: Array, w: Array) -> float:
-    """Keep four sums, which the processor adds side by side. On short rows this beats `np.dot`."""
-    a = b = c = d = 0.0
-    for quad in range(len(x) // 4):
-        k = 4 * quad
-        a, b, c, d = (
-            a + x[k] * w[k],
-            b + x[k + 1] * w[k + 1],
-            c + x[k + 2] * w[k + 2],
-            d + x[k + 3] * w[k + 3],
-        )
-    for k in range(len(x) // 4 * 4, len(x)):
-        a += x[k] * w[k]
-    return (a + b) + (c + d)
+    """The sum may be taken in any order, which allows vector instructions. On short rows it beats BLAS."""
+    total = 0.0
+    for k in range(len(x)):
+        total += x[k] * w[k]
+    return total

@@ -46,7 +46,7 @@ def predict_then_learn(
         method, keep, lag = model._method(model._loss), model._kept_each_row(), min(delay, len(examples.y))
         progress, served = serve_and_learn(weights, method, progress, examples, keep, int(lag))
         model._store(weights, progress)
-        x, y = np.column_stack([examples.x, np.ones(len(served))]), examples.y
+        x, y = np.column_stack([examples.x, np.ones(len(served))]), examples.y.astype(float)
         if model._loss == LOG_LOSS:
             best, _ = best_fixed(x, y, penalty=penalty)
             return StreamResult(expit(served), log_loss(served, y), log_loss(x @ best, y))
