@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pehra.compiled import Array, inlined, kernel
+from pehra.prefetch import prefetch
 
 ABSENT = -1
 _CELL = np.dtype([("key", "<u8"), ("value", "<i8")])
@@ -135,9 +136,16 @@ def _probe(cells: Array, key: np.uint64) -> int:
     return at
 
 
+@inlined
+def _prefetch_homes(cells: Array, keys: Array) -> None:
+    for key in keys:
+        prefetch(cells, _home(cells, key))
+
+
 @kernel
 def _find(cells: Array, keys: Array) -> Array:
     values = np.empty(len(keys), np.int64)
+    _prefetch_homes(cells, keys)
     for i in range(len(keys)):
         cell = cells[_probe(cells, keys[i])]
         values[i] = cell.value if cell.key else ABSENT
@@ -147,6 +155,7 @@ def _find(cells: Array, keys: Array) -> Array:
 @kernel
 def _put(cells: Array, keys: Array, values: Array) -> tuple[int, Array]:
     added, replaced = 0, np.empty(len(keys), np.int64)
+    _prefetch_homes(cells, keys)
     for i in range(len(keys)):
         cell = cells[_probe(cells, keys[i])]
         added += cell.key == 0
@@ -158,6 +167,7 @@ def _put(cells: Array, keys: Array, values: Array) -> tuple[int, Array]:
 @kernel
 def _add(cells: Array, keys: Array) -> tuple[Array, Array]:
     values, new_keys, added = np.empty(len(keys), np.int64), np.empty_like(keys), 0
+    _prefetch_homes(cells, keys)
     for i in range(len(keys)):
         cell = cells[_probe(cells, keys[i])]
         if not cell.key:

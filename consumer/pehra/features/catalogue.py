@@ -82,7 +82,7 @@ def amount_over_usual(seen: Seen) -> float:
 @feature(linear(-6, 6), "amount is {:+.1f} standard deviations from this payer's usual")
 def amount_z(seen: Seen) -> float:
     spread = math.sqrt(seen.payer.log_variance + MIN_SPREAD**2)
-    return _after(3, seen, (math.log1p(seen.rupees) - seen.payer.log_mean) / spread)
+    return _after(3, seen, (math.log(1 + seen.rupees) - seen.payer.log_mean) / spread)
 
 
 @feature(linear(0, 4), "amount is {:.1f} standard deviations off this payer's usual", (5,), tactic_free=True)
@@ -94,10 +94,11 @@ def amount_oddness(seen: Seen) -> float:
 @feature(linear(0, 6), "hour is {:.1f} standard deviations from this payer's usual", knots=(12,))
 def hour_z(seen: Seen) -> float:
     x, y = seen.payer.hour_x, seen.payer.hour_y
-    angle = (seen.hour * (math.tau / 24) - math.atan2(y, x) + math.pi) % math.tau - math.pi
     one_hour = math.tau / 24
+    angle = abs(seen.hour * one_hour - math.atan2(y, x))
+    angle = min(angle, abs(math.tau - angle))  # the shorter way round the clock
     spread = math.sqrt(one_hour**2 - math.log(min(x * x + y * y + 1e-9, 1)))
-    return _after(3, seen, abs(angle) / spread)
+    return _after(3, seen, angle / spread)
 
 
 @feature(

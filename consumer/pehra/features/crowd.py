@@ -74,7 +74,7 @@ def _observe(
         payment, view = payments[i], views[i]
         if not -DAY_MS < payment.clock_ms - totals.faded_ms < _DECAY_EVERY_MS:
             _decay(totals, recent, usual, payment.clock_ms)
-        log_amount, rise = math.log1p(payment.amount_paise / 100), _rise(totals)
+        log_amount, rise = math.log(1 + payment.amount_paise / 100), _rise(totals)
         size = min(int(max(log_amount - rise, 0) * (_SIZES / _LOG_LARGEST)), _SIZES - 1)
         cell = (payment.channel, payment.kind, int(minutes_known[i] < _STRANGER_MINUTES), size)
 

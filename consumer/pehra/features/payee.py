@@ -10,6 +10,7 @@ from pehra.features.payer import IDLE_MS, MIN_SPREAD, contains
 from pehra.features.tracker import TRACKED, Tracker
 from pehra.messages.events import Payments
 from pehra.messages.stream_time import not_ahead
+from pehra.prefetch import prefetch
 from pehra.units import DAY_MS, HOUR_MS, MINUTE_MS
 
 _MEMORY = 50  # the usual amount is an average over about this many payments
@@ -68,6 +69,8 @@ class PayeeProfiles(Tracker):
 
 @kernel
 def _observe(payees: Array, slots: Array, payments: Array, views: Array) -> None:
+    for slot in slots:
+        prefetch(payees, slot)
     for i in range(len(payments)):
         payee, payment, view = payees[slots[i]], payments[i], views[i]
         if not payee.payments:
@@ -83,7 +86,7 @@ def _view_past(payee: Record, payment: Record, view: Record) -> None:
     view.earlier_payments = payee.payments
     view.age_days = max(payment.time_ms - payee.first_ms, 0) / DAY_MS
     view.minutes_since_last = abs(payment.time_ms - payee.last_ms) / MINUTE_MS if payee.payments else np.nan
-    view.usual_rupees = math.expm1(payee.log_mean) if payee.payments else np.nan
+    view.usual_rupees = math.exp(payee.log_mean) - 1 if payee.payments else np.nan
     view.log_spread = math.sqrt(payee.log_variance + MIN_SPREAD**2)
 
 
@@ -106,7 +109,7 @@ def _add(payee: Record, payment: Record) -> None:
 
     payee.first_ms, payee.last_ms = min(payee.first_ms, payment.time_ms), max(last_ms, payment.time_ms)
     payee.payments += 1
-    share, gap = 1 / min(payee.payments, _MEMORY), math.log1p(payment.amount_paise / 100) - payee.log_mean
+    share, gap = 1 / min(payee.payments, _MEMORY), math.log(1 + payment.amount_paise / 100) - payee.log_mean
     payee.log_mean += share * gap
     payee.log_variance = (1 - share) * (payee.log_variance + share * gap * gap)
     follow_up = payee.last_payer == np.uint32(payment.payer) and abs(elapsed_ms) < HOUR_MS

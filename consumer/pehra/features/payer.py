@@ -11,6 +11,7 @@ from pehra.features.recent_ids import fingerprint
 from pehra.features.tracker import TRACKED, Tracker
 from pehra.messages.events import Payments
 from pehra.messages.stream_time import not_ahead
+from pehra.prefetch import prefetch
 from pehra.units import DAY_MS, HOUR_MS, MINUTE_MS
 
 IDLE_MS = 180 * DAY_MS
@@ -83,6 +84,8 @@ def minutes_known(profiles: Array, payments: Array) -> Array:
 @kernel
 def _observe(profiles: Array, slots: Array, payments: Array, local_times_ms: Array, before: Array) -> None:
     """Copy each profile to `before` as its payment found it, and mark repeats of the payer's last 16."""
+    for slot in slots:
+        prefetch(profiles, slot)
     for i in range(len(payments)):
         profile, payment = profiles[slots[i]], payments[i]
         payment.repeat |= _is_repeat(profile, payment)
@@ -123,7 +126,7 @@ def _add(profile: Record, payment: Record, hour: float) -> None:
     if payment.device and not _remember(profile.devices, np.uint32(payment.device)) and profile.devices[1]:
         profile.device_since_ms = payment.time_ms
     profile.payments += 1
-    _update_habits(profile, math.log1p(rupees), hour * (math.tau / 24))
+    _update_habits(profile, math.log(1 + rupees), hour * (math.tau / 24))
 
 
 @inlined
@@ -144,7 +147,7 @@ def _update_habits(profile: Record, log_amount: float, hour_angle: float) -> Non
     gap = log_amount - profile.log_mean
     profile.log_mean += share * gap
     profile.log_variance = (1 - share) * (profile.log_variance + share * gap * gap)
-    profile.usual_rupees += share * (math.expm1(log_amount) - profile.usual_rupees)
+    profile.usual_rupees += share * (math.exp(log_amount) - 1 - profile.usual_rupees)
     profile.hour_x += share * (math.cos(hour_angle) - profile.hour_x)
     profile.hour_y += share * (math.sin(hour_angle) - profile.hour_y)
 
@@ -152,14 +155,12 @@ def _update_habits(profile: Record, log_amount: float, hour_angle: float) -> Non
 @inlined
 def _remember(recent: Array, item: np.integer) -> bool:
     """Move the item to the front of a most-recent-first list. Returns whether it was there."""
-    at = 0
-    while at < len(recent) - 1 and recent[at] != item:
-        at += 1
-    known: bool = recent[at] == item
-    for k in range(at, 0, -1):
-        recent[k] = recent[k - 1]
-    recent[0] = item
-    return known
+    displaced = item
+    for k in range(len(recent)):
+        displaced, recent[k] = recent[k], displaced
+        if displaced == item:
+            return True
+    return False
 
 
 @inlined

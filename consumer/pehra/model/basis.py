@@ -63,6 +63,7 @@ class Basis:
         fixed = [feature for feature in self.features if feature.fixed_weights]
         self.fixed = self.weights_of([feature.name for feature in fixed])
         """Which weights are not learnt."""
+        self.fixed_indexes = self.fixed.nonzero()[0]
         self.fixed_values = [weight for feature in fixed for weight in feature.fixed_weights]
 
     def margins(self, weights: Array, codes: Array) -> Array:

@@ -22,7 +22,6 @@ FIRST_BIAS = -5.0
 
 _MEMBER_COUNT = len(MEMBERS)
 _STEPS_A_LOGIT = 4
-_MAX_MARGIN = 30.0  # beyond it, a score would round to exactly 1
 
 
 class Committee:
@@ -70,17 +69,19 @@ class Committee:
 
 def first_weights(basis: Basis) -> Array:
     weights = np.zeros((_MEMBER_COUNT, basis.size))
-    weights[:, BIAS], weights[:BLIND, basis.fixed] = FIRST_BIAS, basis.fixed_values
+    weights[:, BIAS], weights[:BLIND, basis.fixed_indexes] = FIRST_BIAS, basis.fixed_values
     return weights
 
 
 def adopt_members(basis: Basis, layout: Mapping[str, int], stored: Array, fresh: Array) -> Array:
-    """Write stored numbers over `fresh` ones, which have a row for each member.
+    """Write stored numbers over `fresh` ones, which have a row for each member. Fixed weights stay.
 
     Format 1 had one model, which the two members that see everything inherit.
     """
     members = fresh if stored.ndim == 2 else fresh[:BLIND]
-    np.copyto(members, basis.adopt_weights(layout, stored), where=~basis.fixed)
+    fixed = members.take(basis.fixed_indexes, axis=1)
+    members[:] = basis.adopt_weights(layout, stored)
+    members[:, basis.fixed_indexes] = fixed
     return fresh
 
 
@@ -110,5 +111,5 @@ def _consult(terms: Array, weights: Array, votes: Array, codes: Array) -> tuple[
         for member, opinion in enumerate((fast, patient, blind)):
             opinions[i, member] = min(max(opinion, -100.0), 100.0)
             odds += votes[member] * math.exp(opinions[i, member])
-        margins[i] = min(max(math.log(odds), -_MAX_MARGIN), _MAX_MARGIN)
+        margins[i] = math.log(odds)
     return margins, opinions

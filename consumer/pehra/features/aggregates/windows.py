@@ -15,6 +15,7 @@ from pehra.features.aggregates.entries import CELL, NOTHING, cell_of, item_of, w
 from pehra.features.aggregates.thinning import thin
 from pehra.features.tracker import TRACKED
 from pehra.index import ABSENT
+from pehra.prefetch import prefetch
 from pehra.settings.operations import DISTINCT, MAX, SUM
 from pehra.units import DAY_MS
 
@@ -53,7 +54,7 @@ def slide(
     Returns how many it did, which is fewer than all if the pool is too full, and how much of that is used.
     """
     cells = pool.view(CELL)
-    _fetch(windows, pool, slots, totals)
+    _prefetch_windows(windows, pool, slots)
     for i in range(len(slots)):
         slot, time_ms, value = slots[i], times_ms[i], values[i]
         if value == NOTHING and (slot == ABSENT or not windows[slot].room):
@@ -70,12 +71,10 @@ def slide(
 
 
 @inlined
-def _fetch(windows: Array, pool: Array, slots: Array, scratch: Array) -> None:
-    """Bring what each window needs into the CPU's cache. With no branch between them, the loads overlap."""
-    for i in range(len(slots)):
-        window = windows[slots[i]]
-        last = window.start + max(window.stop - 1, 0)
-        scratch[i] = pool[min(window.start + window.first, last)].value + pool[last].value
+def _prefetch_windows(windows: Array, pool: Array, slots: Array) -> None:
+    for slot in slots:
+        prefetch(pool, windows[slot].start + windows[slot].first)
+        prefetch(pool, windows[slot].start + windows[slot].stop)
 
 
 @inlined
