@@ -9,7 +9,7 @@ import polars as pl
 
 from pehra.conditions.program import Conditions
 from pehra.features.aggregates.thinning import EXACT_ENTRIES
-from pehra.features.aggregates.windows import LATE_MS
+from pehra.features.aggregates.windows import GRACE_MS
 from pehra.features.payment_names import payment_names
 from pehra.features.scales import HIGHEST, Encoder
 from pehra.messages import wire
@@ -133,7 +133,7 @@ def _aggregates(trial):
             latest_ms = pl.DataFrame({"key": rows[aggregate.by], "ms": rows["time_ms"]}).select(
                 pl.col("ms").cum_max().over("key")
             )
-            too_late = rows["time_ms"][at] < latest_ms["ms"].to_numpy()[at] - LATE_MS
+            too_late = rows["time_ms"][at] < latest_ms["ms"].to_numpy()[at] - GRACE_MS
             excess = found.astype(int) - expected[:, 0]
             wrong += (np.where(too_late, excess, np.abs(excess)) > busy * two_percent).sum()
     return {"aggregates wrong": wrong}
