@@ -16,12 +16,16 @@ from pehra.replay.pipeline import Pipeline
 from pehra.settings import Settings
 from pehra.settings.rules import Rule
 from pehra.stages.fold import Turn
+from pehra.stages.memory import Memory
+from pehra.stages.order.resends import stamp_origin
+from pehra.stages.order.tickets import Dispenser, ticket_name
 from pehra.units import DAY_MS, HOUR_MS
 
 
 def precompile(settings: Settings, learning: bool) -> None:
     """Also finds the settings that only a stage can check."""
     _parse(settings)
+    _hop(settings)
     pipeline = Pipeline(settings)
     pipeline.serving_state.warm = True
     count = 2048  # enough to make the tables grow
@@ -44,6 +48,14 @@ def precompile(settings: Settings, learning: bool) -> None:
         for examples in pipeline.learn(Labels(labels), int(rows["time_ms"][-1])):
             evidence.add(examples)
         Comparator(pipeline.basis).losses(evidence.spans()["total"])
+
+
+def _hop(settings: Settings) -> None:
+    """What the pipeline has no need of, since its payments cannot pass each other or come twice."""
+    payments = Payments(np.ones(1, PAYMENT), [""], {})
+    payments.recalled[ticket_name("payer")] = Dispenser(1).issue(payments.rows, "payer")
+    stamp_origin(payments, 1, np.arange(1))
+    list(Memory(settings, "payer").receive([payments]))
 
 
 def _parse(settings: Settings) -> None:
