@@ -3,7 +3,7 @@
 import logging
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from threading import Event
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
@@ -66,7 +66,11 @@ class Peers:
 class Membership:
     """This consumer fetches nothing, so a rebalance never happens in the middle of a batch."""
 
-    def __init__(self, cluster: Cluster, service: str, peers: Peers, topics: list[str]) -> None:
+    def __init__(
+        self, cluster: Cluster, service: str, peers: Peers, topics: list[str], hand_over: Callable[[], None]
+    ) -> None:
+        """`hand_over` is the last chance to commit before a rebalance."""
+        self._hand_over = hand_over
         self.partitions: set[Key] | None = None
         """None while the group rebalances, or has lost sight of this process."""
         self.generation: object = None
@@ -90,6 +94,7 @@ class Membership:
     def leave(self) -> None:
         """A static member that only closed would keep its partitions until its session timed out."""
         deadline_s = time.monotonic() + _LEAVE_S
+        self._hand_over = lambda: None  # it may be leaving on an error, half way through a batch
         try:
             self._consumer.unsubscribe()
             while self._consumer.memberid() and time.monotonic() < deadline_s:
@@ -108,12 +113,16 @@ class Membership:
         self.generation, self._changed = consumer.consumer_group_metadata(), True
 
     def _revoked(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        consumer.incremental_unassign([]) if self._incremental else consumer.unassign()
-        self.partitions, self._changed = None, True
+        self._hand_over()
+        self._give_up(consumer)
 
     def _lost(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         log.warning("The group has not heard from this process in time. Joining it again")
-        self._revoked(consumer, partitions)
+        self._give_up(consumer)
+
+    def _give_up(self, consumer: Consumer) -> None:
+        consumer.incremental_unassign([]) if self._incremental else consumer.unassign()
+        self.partitions, self._changed = None, True
 
 
 def _digest(text: str) -> str:

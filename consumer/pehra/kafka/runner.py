@@ -56,13 +56,14 @@ class Runner:
                 stack.callback(close)
             reader = stack.enter_context(self._cluster.reader(self._service.name, self._stop))
             self._start(reader)
-            self._membership = Membership(self._cluster, self._service.name, self._peers, list(self._jobs))
+            self._membership = Membership(
+                self._cluster, self._service.name, self._peers, list(self._jobs), self._hand_over
+            )
             stack.callback(self._membership.leave)
             self._watch = EndWatch(reader)
             while not self._stop.is_set():
                 self._guarded_turn(reader)
-            with suppress(Aborted, InDoubt):
-                self._commit([task for task in self._assignment.tasks.values() if task.steps])
+            self._hand_over()
 
     def _start(self, reader: Reader) -> None:
         """All that is slow comes before joining, because the group's other members pause for that."""
@@ -163,6 +164,13 @@ class Runner:
         known = {topic: t.topic_id for (topic, _), t in self._assignment.tasks.items() if t.topic_id}
         for topic in self._topic_ids.replaced(known):
             raise InputMoved(f"{topic} is another topic now")
+
+    def _hand_over(self) -> None:
+        """Leave the next owner nothing to send again, since its settings may differ from these."""
+        try:
+            self._commit([task for task in self._assignment.tasks.values() if task.steps])
+        except (Aborted, InDoubt):
+            self._assignment.suspend()
 
     def _commit(self, tasks: list[Task]) -> None:
         if tasks:

@@ -1,4 +1,7 @@
-"""Pages as records of a compacted topic: their keys, their parts, and the tombstones of what is gone."""
+"""Pages as records of a compacted topic: their keys, their parts, and the tombstones of what is gone.
+
+`kafka/large_values.py` would leave a shrunken page's old parts behind, and an erased address in them.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
