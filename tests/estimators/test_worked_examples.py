@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 from pehra import OnlineLinearRegression, OnlineLogisticRegression
-from pehra.model.sgd import CONSTANT, Rule, Weights, descend, margin_of, sigmoid
+from pehra.model.sgd import CONSTANT, UpdateRule, Weights, descend, margin_of, sigmoid
 
 # x, y, the probability before, and the weights and intercept after.
 TRACE = [
@@ -24,7 +24,7 @@ def test_the_update_rule_follows_the_logistic_trace(start, trace):
     for t, (x, y, before, after) in enumerate(trace, start=1):
         value = np.array([*x, 1.0])
         p = sigmoid(margin_of(weights.value, index, value))
-        descend(weights, Rule(CONSTANT, 0.1), t, index, value, p - y)
+        descend(weights, UpdateRule(CONSTANT, 0.1), t, index, value, p - y)
         assert (p, *weights.value) == approx((before, *after), abs=5e-6)
 
 

@@ -3,8 +3,8 @@ import pytest
 
 from pehra.model.basis import Basis
 from pehra.model.committee import BLIND, FAST, PATIENT, Committee, pack_opinions
-from pehra.model.relevance import paces
-from pehra.model.votes import Hedge, judge
+from pehra.model.relevance import step_scales
+from pehra.model.votes import Hedge, charge_losses
 from pehra.settings import Settings
 
 BASIS = Basis(Settings().signals)
@@ -35,7 +35,7 @@ def test_the_vote_follows_whoever_was_right_lately_and_the_blind_member_keeps_it
     for right in (PATIENT, FAST):
         opinions = pack_opinions(np.where(np.arange(3) == right, 2.0, -3.0)).astype(np.int8)
         for _ in range(80):
-            judge(hedge.behind, opinions, 1.0, 1.0)
+            charge_losses(hedge.excess_losses, opinions, 1.0, 1.0)
         assert hedge.votes()[right] > 0.85
         assert hedge.votes()[BLIND] == pytest.approx(0.1, abs=0.01)
 
@@ -47,5 +47,5 @@ def test_a_member_that_has_learnt_nothing_has_no_vote():
 def test_a_curve_that_matters_takes_larger_steps_than_a_flat_one():
     weights, squares = np.full(BASIS.size, 0.5), np.ones(BASIS.size)
     weights[1:25] = np.linspace(-2, 2, 24)
-    found = paces(BASIS, weights, squares)
+    found = step_scales(BASIS, weights, squares)
     assert found["amount/24"] > 1 > found["hour/24"]

@@ -3,7 +3,7 @@ import pytest
 from pytest import approx
 
 from pehra.model.losses import log_loss
-from pehra.model.sgd import STEP_RULES, Rule, Weights, descend, forget, sigmoid
+from pehra.model.sgd import STEP_RULES, UpdateRule, Weights, descend, forget, sigmoid
 
 
 def test_a_margin_of_a_thousand_gives_a_probability_and_a_finite_loss():
@@ -18,7 +18,7 @@ def test_a_margin_of_a_thousand_gives_a_probability_and_a_finite_loss():
 def test_each_rule_takes_its_own_steps(steps, moved, index):
     weights = Weights.zeros(2)
     for t, residual in enumerate([-3.0, -4.0], start=1):
-        descend(weights, Rule(STEP_RULES[steps], 0.1), t, index, np.ones(1), residual)
+        descend(weights, UpdateRule(STEP_RULES[steps], 0.1), t, index, np.ones(1), residual)
     assert weights.value == approx([0.1 * moved, 0])
 
 

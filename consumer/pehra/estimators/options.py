@@ -9,7 +9,7 @@ import numpy as np
 
 from pehra.estimators.passes import Method
 from pehra.model.errors import LearningError
-from pehra.model.sgd import STEP_RULES, Rule
+from pehra.model.sgd import STEP_RULES, UpdateRule
 
 _AUTOMATIC_RATES = {"constant": 0.01, "inverse_sqrt": 0.5, "adaptive": 0.2}
 _BATCH_EPOCHS = 1000
@@ -48,7 +48,7 @@ class Options:
         automatic = self.learning_rate is None
         if automatic and batch and self.steps != "adaptive":
             rate = math.inf  # The mean gradient has no noise to damp, so only overshooting limits the rate.
-        rule = Rule(STEP_RULES[self.steps], float(rate), float(self.l1), float(self.l2))
+        rule = UpdateRule(STEP_RULES[self.steps], float(rate), float(self.l1), float(self.l2))
         return Method(loss, rule, automatic)
 
     def _epochs(self, rows: int) -> int:

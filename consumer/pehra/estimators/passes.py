@@ -9,7 +9,7 @@ from numba.extending import register_jitable
 from pehra.compiled import Array, inlined, kernel
 from pehra.model.errors import LearningError
 from pehra.model.losses import SQUARED_ERROR, greatest_curvature, slope
-from pehra.model.sgd import ADAPTIVE, INVERSE_SQRT, Rule, Weights, descend, forget
+from pehra.model.sgd import ADAPTIVE, INVERSE_SQRT, UpdateRule, Weights, descend, forget
 
 _SAFE_SHARE = 0.1
 """The share of an example's error that an automatic step may remove, for each unit of sample weight."""
@@ -21,7 +21,7 @@ _STANDARD_TARGET = 4
 
 class Method(NamedTuple):
     loss: int
-    rule: Rule
+    rule: UpdateRule
     automatic: bool
     """Whether to suit the rule's rate to the data."""
 
@@ -116,7 +116,7 @@ def learn_all(
 @inlined
 def _suited(
     method: Method, t: int, square: float, share: float, divisor: float, largest_target: float
-) -> Rule:
+) -> UpdateRule:
     """Cap the rate, so that a step on inputs of this squared length removes at most `share` of the error.
 
     AdaGrad's steps do not grow with the error, so its rate grows with the targets instead.
@@ -127,7 +127,7 @@ def _suited(
     else:
         cap = share / (greatest_curvature(method.loss) * square + l2)
         rate = min(rate, cap * math.sqrt(t) if steps == INVERSE_SQRT else cap) / divisor
-    return Rule(steps, rate, l1, l2, damping)
+    return UpdateRule(steps, rate, l1, l2, damping)
 
 
 @inlined

@@ -100,6 +100,12 @@ class Reputation:
         self._table.rows["reports"][slots[slots != ABSENT]] = 0
         return self._settle(slots[slots != ABSENT])
 
+    def clear(self) -> Array:
+        """Drop every row. Returns them, emptied."""
+        rows, self._table = self.rows(), KeyedRows(REPUTATION)
+        rows["reports"] = 0
+        return rows
+
     def rows(self) -> Array:
         return self._table.rows.take(self._table.occupied())
 

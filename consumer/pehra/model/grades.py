@@ -7,9 +7,9 @@ from pehra.compiled import Array, kernel
 from pehra.features.local_time import local_hours
 from pehra.messages.internal import ALLOW
 from pehra.messages.stream_time import StreamTime
-from pehra.model.learner import counted
 from pehra.model.losses import summed_log_loss
 from pehra.model.sgd import sigmoid
+from pehra.model.update import payments_and_frauds
 from pehra.settings import Settings
 from pehra.units import HOUR_MS
 
@@ -59,7 +59,7 @@ def _add(
             numbers *= 0.5 ** (min(clock_hour - before, 24) / HALF_LIFE_HOURS)
         if not example.updates_weights:
             continue
-        payments, frauds = counted(example)
+        payments, frauds = payments_and_frauds(example)
         score, flagged, band = sigmoid(float(payment.margin)), payment.action != ALLOW, 0
         while score > SCORE_BANDS[band]:
             band += 1

@@ -15,7 +15,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from pehra.compiled import Array, kernel
 from pehra.model.errors import LearningError
 from pehra.model.losses import log_loss
-from pehra.model.rows import Rows, row_at, rows_of
+from pehra.model.rows import RowView, row_at, rows_of
 from pehra.model.sgd import margin_of, sigmoid
 
 _MAX_PASSES = 500
@@ -68,13 +68,13 @@ def best_fixed(
 
 
 def _minimise(problem: _Problem, start: Array, tolerance: float) -> _Point:
-    here = _survey(problem, start)
+    here = _evaluate(problem, start)
     step = _newton_step(here, problem.penalty)
     for _ in range(_MAX_PASSES):
         promised = here.gradient @ step
         if promised <= tolerance * here.objective:
             return here
-        there = _survey(problem, here.w - step)
+        there = _evaluate(problem, here.w - step)
         if there.objective <= here.objective - promised / 10:
             here, step = there, _newton_step(there, problem.penalty)
         else:
@@ -94,7 +94,7 @@ def _newton_step(point: _Point, penalty: float) -> Array:
     return step
 
 
-def _survey(problem: _Problem, w: Array) -> _Point:
+def _evaluate(problem: _Problem, w: Array) -> _Point:
     blocks, y, weight, penalty = problem
     quota = min(max(_SAMPLE_SHARE * len(y), _SMALLEST_SAMPLE), _LARGEST_SAMPLE) / max(len(y), 1)
     gradient, diagonal, sample, loss = penalty * w, np.zeros_like(w), [], 0.0
@@ -125,7 +125,7 @@ def _sample(block: Any, curvature: Array, size: int) -> Any:
 
 @kernel
 def _sweep(
-    rows: Rows, y: Array, weight: Array, w: Array, gradient: Array, diagonal: Array
+    rows: RowView, y: Array, weight: Array, w: Array, gradient: Array, diagonal: Array
 ) -> tuple[float, Array]:
     """Add to the gradient and the Hessian's diagonal; return the loss, and each row's curvature."""
     loss, curvature = 0.0, np.empty(len(y))
@@ -134,9 +134,9 @@ def _sweep(
         margin = margin_of(w, index, value)
         p = sigmoid(margin)
         loss += weight[i] * log_loss(margin, y[i])
-        residual, bend = weight[i] * (p - y[i]), weight[i] * p * (1 - p)
-        curvature[i] = bend
+        residual, second_derivative = weight[i] * (p - y[i]), weight[i] * p * (1 - p)
+        curvature[i] = second_derivative
         for k in range(len(index)):
             gradient[index[k]] += residual * value[k]
-            diagonal[index[k]] += bend * value[k] * value[k]
+            diagonal[index[k]] += second_derivative * value[k] * value[k]
     return loss, curvature

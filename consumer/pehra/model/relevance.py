@@ -1,6 +1,6 @@
 """Steps in proportion to relevance, for the patient member.
 
-Every weight that an example touches picks up noise, and with sixty features most are of no use to any one
+Every weight that an example touches picks up noise, and most features are of no use to any one
 deployment. So a curve or grid that has stayed flat takes smaller steps, and one that matters takes larger.
 """
 
@@ -9,11 +9,11 @@ import numpy as np
 from pehra.compiled import Array
 from pehra.model.basis import Basis
 
-_SLOWEST, _FASTEST = 0.25, 2.5
-_FLAT = 1e-3
+_SMALLEST, _LARGEST = 0.25, 2.5
+_LEAST_SPREAD = 1e-3
 
 
-def paces(basis: Basis, weights: Array, squares: Array) -> dict[str, float]:
+def step_scales(basis: Basis, weights: Array, squares: Array) -> dict[str, float]:
     """A factor on the step of each run of weights that has been used, by its name in the layout."""
     starts = basis.terms["start"]
     evidence = np.add.reduceat(squares, starts)
@@ -21,6 +21,6 @@ def paces(basis: Basis, weights: Array, squares: Array) -> dict[str, float]:
     if not used.any():
         return {}
     mean, mean_square = (np.add.reduceat(squares * weights**k, starts)[used] / evidence[used] for k in (1, 2))
-    spread = np.sqrt(np.maximum(mean_square - mean**2, 0)) + _FLAT
-    factors = np.sqrt(spread / spread.mean()).clip(_SLOWEST, _FASTEST)
+    spread = np.sqrt(np.maximum(mean_square - mean**2, 0)) + _LEAST_SPREAD
+    factors = np.sqrt(spread / spread.mean()).clip(_SMALLEST, _LARGEST)
     return dict(zip(np.array(list(basis.layout)[1:])[used].tolist(), factors.tolist(), strict=True))

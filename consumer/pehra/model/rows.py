@@ -9,7 +9,7 @@ import numpy as np
 from pehra.compiled import Array, kernel
 
 
-class Rows(NamedTuple):
+class RowView(NamedTuple):
     value: Array
     column: Array
     """The column of each value; in a dense matrix, of each value of one row."""
@@ -30,18 +30,18 @@ class Blocks:
         return (self.build(slice(start, start + self.size)) for start in range(0, self.rows, self.size))
 
 
-def rows_of(x: Any) -> Rows:
+def rows_of(x: Any) -> RowView:
     """View a matrix. A CSR matrix or a C-ordered array is not copied."""
     if isinstance(x, np.ndarray):
         height, width = x.shape
-        return Rows(np.ravel(x), np.arange(width, dtype=np.uint32), np.arange(height + 1) * width, True)
+        return RowView(np.ravel(x), np.arange(width, dtype=np.uint32), np.arange(height + 1) * width, True)
     x = x.tocsr()
     # Unsigned indices spare compiled code the check for a negative one.
-    return Rows(x.data, x.indices.view(f"u{x.indices.itemsize}"), x.indptr, False)
+    return RowView(x.data, x.indices.view(f"u{x.indices.itemsize}"), x.indptr, False)
 
 
 @kernel
-def row_at(rows: Rows, i: int) -> tuple[Array, Array]:
+def row_at(rows: RowView, i: int) -> tuple[Array, Array]:
     """Return the columns and values of one row."""
     start, stop = rows.bounds[i], rows.bounds[i + 1]
     first = 0 if rows.dense else start

@@ -15,7 +15,7 @@ CONSTANT, INVERSE_SQRT, ADAPTIVE = range(3)
 STEP_RULES = {"constant": CONSTANT, "inverse_sqrt": INVERSE_SQRT, "adaptive": ADAPTIVE}
 
 
-class Rule(NamedTuple):
+class UpdateRule(NamedTuple):
     """How far each example moves the weights."""
 
     steps: int
@@ -57,7 +57,9 @@ def margin_of(weights: Array, index: Array, value: Array) -> float:
 
 
 @inlined
-def descend(weights: Weights, rule: Rule, t: int, index: Array | None, value: Array, residual: float) -> None:
+def descend(
+    weights: Weights, rule: UpdateRule, t: int, index: Array | None, value: Array, residual: float
+) -> None:
     """Take step number `t` (from 1): `w -= rate * residual * x`. For log loss the residual is `p - y`."""
     w, squares, free, penalised = weights
     rate = rule.rate / math.sqrt(t) if rule.steps == INVERSE_SQRT else rule.rate

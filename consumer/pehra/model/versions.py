@@ -19,7 +19,11 @@ class Snapshot(Struct, frozen=True, tag="snapshot"):
 
 
 class Part(Struct, frozen=True, tag="part"):
-    """A piece of an encoded snapshot, which may be too large for one message."""
+    """A piece of an encoded snapshot, which may be too large for one message.
+
+    `kafka/large_values.py` splits other values, but could not delete a dropped version's pieces, or read one
+    version without unpacking all the others.
+    """
 
     name: str
     index: int
@@ -72,11 +76,11 @@ class History(Struct):
         )
         records: dict[str, Part | None] = {f"{number}/{part.index}": part for part in parts}
         if len(self.versions) > MAX_VERSIONS:
-            dropped = self.versions.pop(self._least_missed())
+            dropped = self.versions.pop(self._first_to_drop())
             records |= {f"{dropped.number}/{i}": None for i in range(dropped.parts)}
         return records
 
-    def _least_missed(self) -> int:
+    def _first_to_drop(self) -> int:
         """The version whose loss leaves the smallest gap for its age, or one from more than a month ago."""
         ages_ms = [self.versions[-1].written_ms - version.written_ms for version in self.versions]
         if ages_ms[1] > 30 * 24 * HOUR_MS:

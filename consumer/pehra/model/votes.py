@@ -14,36 +14,36 @@ _FLOORS = np.array([0.02, 0.02, 0.1])
 
 _RATE = 0.05
 _MEMORY_FRAUDS = 500
-_MOST_BEHIND = 5 / _RATE
+_MOST_EXCESS = 5 / _RATE
 """However badly a member did, it can catch up within a few dozen frauds."""
 
 
 class Hedge(Struct):
-    behind: Array = field(default_factory=lambda: np.zeros(len(MEMBERS)))
+    excess_losses: Array = field(default_factory=lambda: np.zeros(len(MEMBERS)), name="behind")
     """Each member's recent log loss, less the best member's."""
     frauds: Array = field(default_factory=lambda: np.zeros(len(MEMBERS)))
     """How many each has learnt. Until the others have learnt a few, the fast one decides alone."""
 
     def votes(self) -> Array:
-        return _votes(self.behind, self.frauds)
+        return _votes(self.excess_losses, self.frauds)
 
 
 @kernel
-def _votes(behind: Array, frauds: Array) -> Array:
+def _votes(excess: Array, frauds: Array) -> Array:
     voting = frauds >= _FRAUDS_TO_VOTE
     voting[FAST] = True
-    earned, floors = voting * _PRIOR * np.exp(-_RATE * behind), voting * _FLOORS
+    earned, floors = voting * _PRIOR * np.exp(-_RATE * excess), voting * _FLOORS
     votes: Array = floors + (1 - floors.sum()) * earned / earned.sum()
     return votes
 
 
 @kernel
-def judge(behind: Array, packed_opinions: Array, payments: float, frauds: float) -> None:
+def charge_losses(excess: Array, packed_opinions: Array, payments: float, frauds: float) -> None:
     """Charge each member the log loss of its opinion of one example."""
     keep = (1 - 1 / _MEMORY_FRAUDS) ** max(frauds, 0)
     for member, packed in enumerate(packed_opinions):
         loss = summed_log_loss(float(unpack_opinions(packed)), payments, frauds)
-        behind[member] = keep * behind[member] + loss
-    least = behind.min()
-    for member in range(len(behind)):
-        behind[member] = min(behind[member] - least, _MOST_BEHIND)
+        excess[member] = keep * excess[member] + loss
+    least = excess.min()
+    for member in range(len(excess)):
+        excess[member] = min(excess[member] - least, _MOST_EXCESS)

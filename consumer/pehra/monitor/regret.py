@@ -20,7 +20,7 @@ from pehra.model.basis import Basis
 from pehra.model.errors import LearningError
 from pehra.model.losses import log_loss
 from pehra.model.rows import Blocks
-from pehra.monitor.sample import Sample, rows_of
+from pehra.monitor.sample import Sample, sample_rows
 from pehra.units import DAY_MS
 
 PENALTY = 10.0
@@ -38,7 +38,7 @@ _TOLERANCE = 1e-4
 _BLOCK_ROWS = 4096
 """Kernels hold the GIL. Over this many rows they hold it for a millisecond or two."""
 
-_WITNESSES = 51
+_MEDIAN_OF = 51
 """The time is the median of this many payments, so that a few wrong dates cannot move it."""
 
 log = logging.getLogger(__name__)
@@ -60,44 +60,44 @@ class Evidence:
         self._basis, self._capacity = basis, capacity
         self._total = Sample(capacity, len(basis.names))
         self._days: dict[int, Sample] = {}
-        self._unfiled: list[tuple[Array, Array]] = []
-        self._unfiled_rows = 0
+        self._queued: list[tuple[Array, Array]] = []
+        self._queued_rows = 0
         self._first_ms = np.inf
         self._latest_ms = np.empty(0, np.int64)
         self._lock = Lock()
 
     def add(self, examples: Examples) -> None:
         sampled = examples.rows.take(examples.rows["sampled"].nonzero()[0])
-        if not len(taught := sampled["updates_weights"].nonzero()[0]):
+        if not len(for_weights := sampled["updates_weights"].nonzero()[0]):
             return
-        codes = self._basis.adopt_codes(examples.features, examples.codes[taught])
+        codes = self._basis.adopt_codes(examples.features, examples.codes[for_weights])
         with self._lock:
-            self._unfiled.append((sampled.take(taught), codes))
-            self._unfiled_rows += len(taught)
-            if self._unfiled_rows >= self._capacity // 4:
-                self._file()
+            self._queued.append((sampled.take(for_weights), codes))
+            self._queued_rows += len(for_weights)
+            if self._queued_rows >= self._capacity // 4:
+                self._sample_queued()
 
     def spans(self) -> dict[str, Array]:
         with self._lock:
-            if self._unfiled:
-                self._file()
+            if self._queued:
+                self._sample_queued()
             recent = [day.rows() for day in self._days.values()]
             return {"total": self._total.rows(), "recent": joined(recent)} if recent else {}
 
-    def _file(self) -> None:
-        blocks, codes = zip(*self._unfiled, strict=True)
-        self._unfiled, self._unfiled_rows = [], 0
+    def _sample_queued(self) -> None:
+        blocks, codes = zip(*self._queued, strict=True)
+        self._queued, self._queued_rows = [], 0
         examples = joined(blocks)
-        rows, first_verdicts = rows_of(examples, np.concatenate(codes)), examples["was"] == UNKNOWN
+        rows, first_verdicts = sample_rows(examples, np.concatenate(codes)), examples["was"] == UNKNOWN
         if len(times_ms := rows["time_ms"][first_verdicts]):
-            self._first_ms = min(self._first_ms, float(np.median(times_ms[:_WITNESSES])))
-            self._latest_ms = np.concatenate([self._latest_ms, times_ms])[-_WITNESSES:]
+            self._first_ms = min(self._first_ms, float(np.median(times_ms[:_MEDIAN_OF])))
+            self._latest_ms = np.concatenate([self._latest_ms, times_ms])[-_MEDIAN_OF:]
         # Corrections to an earlier trainer's payments would be frauds with no good payments beside them.
         if len(rows := rows[first_verdicts | (rows["time_ms"] >= self._first_ms)]):
             self._total.add(rows)
-            self._file_by_day(rows, today=int(np.median(self._latest_ms)) // DAY_MS)
+            self._sample_by_day(rows, today=int(np.median(self._latest_ms)) // DAY_MS)
 
-    def _file_by_day(self, rows: Array, today: int) -> None:
+    def _sample_by_day(self, rows: Array, today: int) -> None:
         days, wanted = rows["time_ms"] // DAY_MS, range(today - RECENT_DAYS, today + 2)
         self._days = {day: sample for day, sample in self._days.items() if day in wanted}
         for day in filter(wanted.__contains__, np.unique(days).tolist()):
@@ -136,24 +136,24 @@ class LiveRegret:
         self.latest: dict[str, Losses] = {}
         self._basis, self._cpu_share = basis, cpu_share
         self._evidence = Evidence(basis)
-        self._news, self._stop = Event(), Event()
+        self._has_new_examples, self._stop = Event(), Event()
         self._rested_at_cpu_s = 0.0
         self._thread = Thread(target=self._refit_until_stopped, name="regret", daemon=True)
         self._thread.start()
 
     def add(self, examples: Examples) -> None:
         self._evidence.add(examples)
-        self._news.set()
+        self._has_new_examples.set()
 
     def stop(self) -> None:
         self._stop.set()
-        self._news.set()
+        self._has_new_examples.set()
 
     def _refit_until_stopped(self) -> None:
         comparators = {span: Comparator(self._basis, self._rest) for span in ("total", "recent")}
         with suppress(_Stopped):
-            while self._news.wait():
-                self._news.clear()
+            while self._has_new_examples.wait():
+                self._has_new_examples.clear()
                 self._rest()
                 self._refit(comparators)
 

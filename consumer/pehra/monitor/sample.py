@@ -9,7 +9,7 @@ from pehra.messages.events import FRAUD, UNKNOWN
 _FRAUD_SHARE = 0.4
 """Frauds have room of their own, so that however rare they are, good payments never crowd them out."""
 
-_LEAST_INTEREST = 0.005
+_LEAST_IMPORTANCE = 0.005
 
 
 def row_type(features: int) -> np.dtype[np.void]:
@@ -25,7 +25,7 @@ def row_type(features: int) -> np.dtype[np.void]:
     )
 
 
-def rows_of(examples: Array, codes: Array) -> Array:
+def sample_rows(examples: Array, codes: Array) -> Array:
     """`examples` are those that were sampled, one for each row of `codes`."""
     payment, rows = examples["payment"], np.empty(len(codes), row_type(codes.shape[1]))
     rows["id"], rows["time_ms"], rows["margin"] = payment["id"][:, 0], payment["time_ms"], payment["margin"]
@@ -43,33 +43,34 @@ class Sample:
     def __init__(self, capacity: int, features: int) -> None:
         frauds = round(capacity * _FRAUD_SHARE)
         self._room = capacity - frauds, frauds
-        self._bars = np.zeros(2)
-        """The priority that a good payment, and a fraud, must pass. They only rise."""
+        self._thresholds = np.zeros(2)
+        """The priority that a good payment, and a fraud, must pass. It only rises."""
         self._rows = np.empty(0, row_type(features))
 
     def add(self, rows: Array) -> None:
         rows = joined([self._rows, rows])
         _, from_end = np.unique(rows["id"][::-1], return_index=True)
         latest = len(rows) - 1 - from_end
-        priority = (_interest(rows) / _draw(rows))[latest]
+        priority = (_importance(rows) / _draw(rows))[latest]
         kind = rows["fraud"][latest].astype(int)
         for fraud, room in enumerate(self._room):
-            if len(rivals := priority[kind == fraud]) > room:
-                self._bars[fraud] = max(self._bars[fraud], np.partition(rivals, -room - 1)[-room - 1])
-        self._rows = rows.take(latest[priority > self._bars[kind]])
+            if len(priorities := priority[kind == fraud]) > room:
+                first_left_out = np.partition(priorities, -room - 1)[-room - 1]
+                self._thresholds[fraud] = max(self._thresholds[fraud], first_left_out)
+        self._rows = rows.take(latest[priority > self._thresholds[kind]])
 
     def rows(self) -> Array:
         """A copy, weighted to stand for all that was added."""
         rows = self._rows.copy()
-        rows["weight"] *= np.maximum(self._bars[rows["fraud"].astype(int)] / _interest(rows), 1)
+        rows["weight"] *= np.maximum(self._thresholds[rows["fraud"].astype(int)] / _importance(rows), 1)
         return rows
 
 
-def _interest(rows: Array) -> Array:
+def _importance(rows: Array) -> Array:
     """A good payment adds to a loss about in proportion to its score."""
     scores = (1 + np.tanh(rows["margin"] / 2)) / 2
-    interest: Array = rows["weight"] * np.where(rows["fraud"], 1, scores + _LEAST_INTEREST)
-    return interest
+    importance: Array = rows["weight"] * np.where(rows["fraud"], 1, scores + _LEAST_IMPORTANCE)
+    return importance
 
 
 def _draw(rows: Array) -> Array:

@@ -1,36 +1,32 @@
 """The learning service: which stages it runs, and what it listens to besides."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
 from confluent_kafka import Message
 
-from pehra.decisions.rule_grades import RuleGrades
 from pehra.errors import DamagedCache, FormatError, PehraError
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.contract import Pace
-from pehra.kafka.reader import Reader
 from pehra.kafka.task import Job, Key
 from pehra.kafka.topics import label_topics
 from pehra.messages import wire
 from pehra.messages.incoming import Parser
-from pehra.messages.internal import LabelProgress, Reputations
-from pehra.model.grades import Grades
-from pehra.model.learner import LearnerState
+from pehra.messages.internal import LabelProgress
 from pehra.monitor.monitor import Monitor
 from pehra.service import decoding
 from pehra.service.base import Service
+from pehra.service.training import train_job
 from pehra.settings.input import LabelTopic
 from pehra.stages.answering import AnsweringJoin, LedgerEntry
 from pehra.stages.commands import Inbox, Sent
-from pehra.stages.erasures import Erased
 from pehra.stages.fold import Stage, Stream
 from pehra.stages.join import Join
 from pehra.stages.live_blocks import LiveBlocks
 from pehra.stages.route import RouteLabels
-from pehra.stages.train import Train, TrainInput
+from pehra.stages.train import Train
 from pehra.storage.folder import CacheFolder
 from pehra.storage.join_state import JoinCheckpoint
 from pehra.storage.migration import migrate
@@ -49,14 +45,7 @@ class Learning(Service):
         self._joins: WeakValueDictionary[int, Join] = WeakValueDictionary()
         self.jobs = [  # in the order of restoring: JOIN can take hours
             *(self._labels(key, layout) for key, layout in label_topics(self.settings).items()),
-            Job(
-                "train",
-                Stream.EXAMPLES,
-                partial(decoding.internal, TrainInput),
-                self._train,
-                self._saved_trainer,
-                1,
-            ),
+            train_job(cluster, self._inbox),
             Job(
                 "join",
                 Stream.LEDGER,
@@ -111,18 +100,6 @@ class Learning(Service):
     def show(self, stage: Stage[Any]) -> None:
         if isinstance(stage, Train):
             self.monitor.graded(stage.grades, stage.rule_grades)
-
-    def _train(self, partition: int, offset: int) -> Train:
-        return Train(self.settings, self.basis, self._inbox, self._partitions)
-
-    def _saved_trainer(self, reader: Reader, partition: int) -> Iterator[Any]:
-        yield from self._saved(Stream.TRAINER, LearnerState | Grades | RuleGrades | Erased, reader, partition)
-        for batch in reader.read(self.cluster.name(Stream.MODEL)):
-            for update in decoding.model_updates(batch):
-                if isinstance(update, FormatError):
-                    raise update
-                if isinstance(update, Reputations):
-                    yield update
 
     def _labels(self, key: str, layout: LabelTopic | None) -> Job:
         parser = Parser(self.settings, self.cluster.find_schema, layout)

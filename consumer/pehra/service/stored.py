@@ -1,6 +1,6 @@
 """Reading what a deployment has committed, from outside it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -68,13 +68,18 @@ def inbox(cluster: Cluster, trainer: TrainCheckpoint) -> Inbox:
 def reputations(cluster: Cluster) -> Reputations:
     table = Reputation()
     with cluster.reader("learn") as reader:
-        for batch in reader.read(cluster.name(Stream.MODEL)):
-            for update in decoding.model_updates(batch):
-                if isinstance(update, FormatError):
-                    raise update
-                if isinstance(update, Reputations):
-                    table.update(update.rows)
+        for update in reputation_updates(cluster, reader):
+            table.update(update.rows)
     return Reputations(table.rows())
+
+
+def reputation_updates(cluster: Cluster, reader: Reader) -> Iterator[Reputations]:
+    for batch in reader.read(cluster.name(Stream.MODEL)):
+        for update in decoding.model_updates(batch):
+            if isinstance(update, FormatError):
+                raise update
+            if isinstance(update, Reputations):
+                yield update
 
 
 def snapshot(cluster: Cluster, number: int | None = None) -> Snapshot:

@@ -1,4 +1,4 @@
-"""Importing a model. Where a stage has never run, its saved state is written for it."""
+"""Importing a model. Scorers that have never run also get the profiles and payments of its history."""
 
 import time
 from pathlib import Path
@@ -10,16 +10,13 @@ from pehra.errors import PehraError
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.publish import publish
 from pehra.kafka.start import skip_history
-from pehra.kafka.task import Checkpoint, checkpoint_key
 from pehra.messages.hashing import Hasher
-from pehra.model.basis import Basis
 from pehra.model.file import ModelFile, WarmStartState
 from pehra.service import keys, manifest, stored
 from pehra.service.control import Control
+from pehra.service.training import obey_queued_commands
 from pehra.settings import Settings
-from pehra.stages.commands import Adopt
-from pehra.stages.fold import Send, Stream, Turn
-from pehra.stages.train import Train, TrainCheckpoint
+from pehra.stages.fold import Stream
 from pehra.stages.warm_start_state import deal
 
 HOW_TO_SHARE_KEY = (
@@ -54,15 +51,17 @@ def import_model(settings: Settings, model: ModelFile, file: Path) -> Imported:
     elif settings.kafka.shadow and not scored:
         # The model may know how the earlier payments turned out, which would flatter it in a comparison.
         skip_history(cluster, "score", Stream.TRANSACTIONS, now_ms)
-    if not learnt:
-        command = Adopt(model.snapshot, origin)
-        publish(cluster, _as_trainer(cluster, checkpoints.trainer, command, Turn(now_ms)))
+    if not learnt:  # an import would replace a rollback that is still queued
+        obey_queued_commands(cluster)
+    served = control.adopt(model.snapshot, origin)
+    if not (learnt or served):  # scorers can then serve the model before any learner has started
+        obey_queued_commands(cluster)
     if (history and control.running("score")) or (not learnt and control.running("learn")):
         raise PehraError(
             "Pehra was started during the import, and may have read only a part of it. Import again for "
             "the model; for payer profiles, import under another --prefix before anything starts."
         )
-    return Imported(not learnt or control.adopt(model.snapshot, origin), history is not None, weights_only)
+    return Imported(served or not learnt, history is not None, weights_only)
 
 
 def _settings_behind(model: ModelFile, file: Path, cluster: Cluster) -> Settings:
@@ -98,17 +97,3 @@ def _refuse_second_history(cluster: Cluster, history: WarmStartState) -> None:
             "An earlier import loaded another history here, and the two would mix. "
             f"{cluster.how_to_start_afresh} and import again."
         )
-
-
-def _as_trainer(cluster: Cluster, state: TrainCheckpoint, command: Adopt, turn: Turn) -> list[Send]:
-    """What TRAIN would commit, were it running and given this command after those that are queued."""
-    settings, inbox = cluster.settings, stored.inbox(cluster, state)
-    train = Train(settings, Basis(settings.signals, settings.aggregates), inbox, settings.kafka.partitions)
-    train.state = state
-    if state.version:
-        earlier = stored.snapshot(cluster)
-        train.load(earlier.learner)
-        train.reputation.update(earlier.reputations)
-    sends = train.step([], turn).sends + train.obey(command, turn) + train.save(turn)
-    key = checkpoint_key(cluster, Stream.EXAMPLES, 0)
-    return [*sends, Send(Stream.CHECKPOINTS, Checkpoint(0, train.checkpoint()), key=key)]

@@ -1,4 +1,4 @@
-"""The addresses that the trainer has erased, and must not come to know again through their past.
+"""The addresses that the trainer has erased, for as long as their past could reach it again.
 
 A report on an old payment, or a rollback, would otherwise bring an erased reputation back.
 """
@@ -18,7 +18,7 @@ _ROLES = ("payer", "payee")
 class Erased(Struct, frozen=True, tag="erased"):
     address: int
     version: int
-    """The first model without it. Payments that an earlier model scored are the address's past."""
+    """The first model without it. A payment that an earlier model scored came before the erasure."""
     at_ms: int
 
 

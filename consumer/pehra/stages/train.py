@@ -9,9 +9,10 @@ from msgspec import Struct, field
 from pehra.arrays import joined
 from pehra.compiled import Array
 from pehra.decisions.rule_grades import RuleGrades
-from pehra.features.reputation import MAX_ROWS, Reputation
+from pehra.features.reputation import Reputation
 from pehra.messages import wire
 from pehra.messages.internal import Erase, Examples, LearnerProgress, Reputations, Suspects
+from pehra.model import training
 from pehra.model.basis import Basis
 from pehra.model.grades import Grades
 from pehra.model.learner import Learner, LearnerState
@@ -20,7 +21,6 @@ from pehra.settings import Settings
 from pehra.stages.commands import Adopt, Command, Inbox, Pause
 from pehra.stages.erasures import Erased, Erasures
 from pehra.stages.fold import Outcome, Send, Stage, Stream, Turn
-from pehra.units import DAY_MS
 
 TrainInput = Examples | Erase
 
@@ -57,44 +57,29 @@ class Train(Stage[TrainInput]):
             outcome.sends += self._erase(erased, turn)
         messages = [each for each in inputs if isinstance(each, Examples)]
         reached_ms = max((block.reached_ms for block in messages), default=0)
-        if messages := [block for block in messages if len(block.rows)]:
-            examples = joined([block.rows for block in messages])
-            self.grades.add(examples, self._settings)
-            self.rule_grades.add([rules for block in messages for rules in block.rule_sets], examples)
-            self._unsaved = True
-            if self.state.paused:
-                outcome.counts["examples", "skipped"] += int(examples["updates_weights"].sum())
-            else:
-                codes = np.concatenate([self._basis.adopt_codes(b.features, b.codes) for b in messages])
-                self._learn(examples, codes, turn, outcome)
+        if blocks := [block for block in messages if len(block.rows)]:
+            self._learn(blocks, turn, outcome)
         if reached_ms:
             outcome.sends.append(Send(Stream.MODEL, LearnerProgress(reached_ms), key="progress"))
         return outcome
 
-    def _learn(self, examples: Array, codes: Array, turn: Turn, outcome: Outcome) -> None:
+    def _learn(self, blocks: list[Examples], turn: Turn, outcome: Outcome) -> None:
+        examples, self._unsaved = joined([block.rows for block in blocks]), True
+        self.grades.add(examples, self._settings)
+        self.rule_grades.add([rules for block in blocks for rules in block.rule_sets], examples)
+        if self.state.paused:
+            outcome.counts["examples", "skipped"] += int(examples["updates_weights"].sum())
+            return
         self._erasures.blank(examples["payment"])
-        told, report_was_skipped = self.reputation.tell(examples)
-        if report_was_skipped.any():  # their reports came during a pause, or were rolled back
-            outcome.counts["examples", "skipped"] += int(
-                examples["updates_weights"][report_was_skipped].sum()
-            )
-            examples, codes = (
-                examples[~report_was_skipped],
-                codes[~report_was_skipped[examples["sampled"] > 0]],
-            )
-        self.learner.learn(examples, codes)
-        sampled = examples["sampled"][examples["updates_weights"]]
-        outcome.counts["examples", "learnt"] += (learnt := int(np.count_nonzero(sampled)))
-        outcome.counts["examples", "unsampled"] += len(sampled) - learnt
-        changed = [told]
-        settled_ms = self.learner.tally.time.settled_ms
-        if settled_ms // DAY_MS != self.state.pruned_day or len(self.reputation) > MAX_ROWS:
-            self.state.pruned_day = settled_ms // DAY_MS
-            changed.append(self.reputation.prune(settled_ms))
-        outcome.sends += self._publish(joined(changed), turn)
+        codes = np.concatenate([self._basis.adopt_codes(block.features, block.codes) for block in blocks])
+        learnt = training.learn(self.learner, self.reputation, examples, codes, self.state.pruned_day)
+        self.state.pruned_day = learnt.pruned_day
+        for name, count in learnt.outcomes.items():
+            outcome.counts["examples", name] += count
+        outcome.sends += self._publish(learnt.reputations, turn)
 
     def _erase(self, addresses: list[int], turn: Turn) -> list[Send]:
-        """Also while learning is paused."""
+        """An erasure is obeyed even while learning is paused."""
         self._unsaved = True
         sends = self._publish(self.reputation.forget(np.unique(np.array(addresses, np.uint64))), turn)
         return sends + [
@@ -113,18 +98,9 @@ class Train(Stage[TrainInput]):
                 return self._adopt(command, turn)
 
     def _adopt(self, command: Adopt, turn: Turn) -> list[Send]:
-        kept = self._keep(turn) if self.state.version else []  # so that this can be undone
-        drifts = self.learner.tally.drifts
-        self.learner.adopt(command.snapshot.learner)
-        self.learner.tally.drifts = drifts
-        abandoned = self.reputation.rows()
-        self.reputation = Reputation()
-        self.reputation.update(command.snapshot.reputations)
-        self.reputation.forget(self._erasures.addresses)
-        adopted = self.reputation.rows()
-        abandoned = abandoned[~np.isin(abandoned["key"], adopted["key"])]
-        abandoned["reports"] = 0
-        return kept + self._publish(joined([abandoned, adopted]), turn) + self._keep(turn, command.origin)
+        kept = self._keep_version(turn) if self.state.version else []  # so that this can be undone
+        changed = training.adopt(self.learner, self.reputation, command.snapshot, self._erasures.addresses)
+        return kept + self._publish(changed, turn) + self._keep_version(turn, command.origin)
 
     def _publish(self, reputations: Array, turn: Turn) -> list[Send]:
         self.state.version += 1
@@ -133,7 +109,7 @@ class Train(Stage[TrainInput]):
             Send(Stream.MODEL, self.learner.model(self.state.version, turn.now_ms), key="model"),
         ]
 
-    def _keep(self, turn: Turn, origin: str = "") -> list[Send]:
+    def _keep_version(self, turn: Turn, origin: str = "") -> list[Send]:
         if self.state.history.find(self.state.version):
             return []
         records = self.state.history.keep(self.state.version, self.snapshot(), turn.now_ms, origin)
@@ -154,16 +130,13 @@ class Train(Stage[TrainInput]):
     def save(self, turn: Turn) -> list[Send]:
         sends = []
         if self._unsaved:
-            grades = deepcopy(self.grades)
-            sends += [
-                Send(Stream.TRAINER, self.learner.state(), key="learner"),
-                Send(Stream.TRAINER, grades, key="grades"),
-            ]
+            sends.append(Send(Stream.TRAINER, self.learner.state(), key="learner"))
+            sends.append(Send(Stream.TRAINER, deepcopy(self.grades), key="grades"))
             if self.rule_grades.sets:
                 sends.append(Send(Stream.TRAINER, copy(self.rule_grades), key="rule_grades"))
         if self.state.version and self.state.history.due(self.learner.tally.hour, turn.now_ms):
-            sends += self._keep(turn)
-            # Twice the window, because caches drop payments a segment at a time, by the stream's time.
+            sends += self._keep_version(turn)
+            # An erasure must outlast the address's cached payments, which can stay longer than a window.
             before_ms = turn.now_ms - 2 * self._settings.labels.window_ms
             sends += self._erasures.expire(before_ms, self.state.history.versions[0].number)
         self._unsaved = False
