@@ -113,6 +113,15 @@ def test_a_request_becomes_an_alert_and_its_verdict_raises_the_next_score(gatewa
     assert all(text in shown for text in (AWKWARD_ID, "fraud, from analyst", "fraud, from chargeback"))
 
 
+def test_payments_that_share_an_id_each_get_their_own_score(gateway):
+    first = gateway.payment(id="shared", amount=9_000_001)
+    others = [first | {role: "planted-other@ybl", "amount": 5} for role in ("payer", "payee")]
+    served = [gateway.score(**payment) for payment in (first, *others)]
+    assert [score.get("rules") for score in served] == [["huge"], None, None]
+    retried = [gateway.ask("/v1/score", payment, replica=0).body for payment in (first, *others)]
+    assert retried == served == [score for score in gateway.trial.scores() if score["id"] == "shared"]
+
+
 def test_an_erased_address_scores_as_never_seen_also_after_a_restore(gateway):
     def as_seen(address):
         """What a payment by it and one to it are scored on. Every other party is new."""

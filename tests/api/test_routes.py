@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,6 +12,9 @@ from schemathesis import checks
 
 from pehra.api import bridge
 from pehra.api.recent_scores import PaymentKey, RecentScores
+from pehra.messages import wire
+from pehra.messages.events import Labels
+from pehra.messages.questions import RESIZED, Answer, Explain
 from tests.support.events import label, payment
 from tests.support.http import request
 from tests.support.wait import wait_until
@@ -38,6 +42,22 @@ def test_all_who_wait_for_one_id_get_its_score(start, topics):
         wait_until(lambda: len(topics.records("transactions")) == 3, "the payments")
         topics.send("scores", [SCORE], key="7")
         assert [reply.result().body for reply in replies] == [SCORE] * 3
+
+
+def test_after_a_resize_the_new_partitions_hear_of_fallbacks_that_have_no_score_yet(start, topics):
+    def fallbacks():
+        entries = [
+            (r.partition(), wire.decode(r.value(), Labels | Explain)) for r in topics.records("pehra.ledger")
+        ]
+        return [(partition, id) for partition, e in entries if isinstance(e, Explain) for id in e.ids]
+
+    url, ids = start() + "/v1/score", [f"T{number}" for number in range(8)]
+    for id in ids:
+        request(url, payment(id))
+    before = wait_until(lambda: len(found := fallbacks()) == 8 and found, "the fallbacks")
+    topics.send("pehra.answers", [wire.encode(Answer(1))], key=RESIZED)
+    after = wait_until(lambda: len(found := fallbacks()) == 16 and found, "the fallbacks again")
+    assert Counter(after) - Counter(before) == Counter((0, id) for id in ids)
 
 
 def test_the_memory_of_scores_is_bounded_and_keeps_the_latest():

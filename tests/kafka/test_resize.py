@@ -13,10 +13,12 @@ from pehra.messages import wire
 from pehra.messages.events import Payments
 from pehra.monitor.monitor import Monitor
 from pehra.service.scoring import Scoring
+from pehra.settings.api import Api
 from pehra.stages.fold import Stream
 from pehra.units import DAY_MS
 from tests.support.audit import audit_once_each
 from tests.support.forked import Forked
+from tests.support.http import replica, request
 from tests.support.trial import Trial
 from tests.support.wait import wait_until
 
@@ -80,10 +82,14 @@ def test_to_twelve_partitions_and_back_keeps_all_state_even_if_it_is_killed(tria
 
     (trial.folder / "die").touch()
     resize(trial, 12, exit_code=-signal.SIGKILL)
-    assert "payer profiles" in resize(trial, 12)
-    assert "pehra resize" in trial.run("score", kafka__partitions=4).stderr
-    learner = start(trial, "learn")
-    score_a_day(trial)
+    with replica(Cluster(trial.cluster.settings.model_copy(update={"api": Api(port=0)}))) as api:
+        assert "payer profiles" in resize(trial, 12)
+        assert "pehra resize" in trial.run("score", kafka__partitions=4).stderr
+        learner = start(trial, "learn")
+        score_a_day(trial)
+        trial.settle(Stream.LEDGER)
+        ids = [json.loads(message)["id"] for message in trial.payments[:8]]
+        assert [request(f"{api}/v1/payments/{id}").status for id in ids] == [200] * 8
     assert learner.stop() == 0
     resize(trial, 4)
 

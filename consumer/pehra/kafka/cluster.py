@@ -41,6 +41,8 @@ class Cluster:
         self.settings, self.embedded = settings, embedded
         self.topics = topics.plan(settings)
         self.encode_score: Callable[[ScoreMessage], bytes] = encode_json
+        self.has_api = False
+        """Whether `pehra serve` has ever run here, and so scores need their `pehra.parties` header."""
 
     def name(self, stream: str) -> str:
         return self.topics[stream].name

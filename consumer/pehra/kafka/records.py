@@ -13,6 +13,7 @@ from pehra.messages import wire
 from pehra.messages.incoming import Rejection
 from pehra.messages.internal import Reputations
 from pehra.messages.outgoing import Scores, render
+from pehra.messages.parties import PARTIES_HEADER, party_tags
 from pehra.stages.fold import Send, Stream
 
 ANY_PARTITION = -1
@@ -27,14 +28,16 @@ class Records(NamedTuple):
     partition: int
     keys: Sequence[str | bytes | None]
     values: Sequence[bytes | None]
-    headers: dict[str, Any] | None = None
+    headers: Sequence[dict[str, Any]] | None = None
+    """For each record."""
 
 
 def records_of(cluster: Cluster, send: Send) -> Records:
     records = partial(Records, cluster.name(send.stream))
     match send.message:
         case Scores() as scores:
-            return records(ANY_PARTITION, scores.ids, list(render(scores, cluster.encode_score)))
+            headers = [{PARTIES_HEADER: tag} for tag in party_tags(scores.rows)] if cluster.has_api else None
+            return records(ANY_PARTITION, scores.ids, list(render(scores, cluster.encode_score)), headers)
         case Reputations(rows):  # one record each, so that compaction keeps only the latest
             keys = [REPUTATION_KEY + key.to_bytes(8, "little") for key in rows["key"].tolist()]
             rows_bytes = rows.view(f"V{rows.itemsize}").tolist()
@@ -43,7 +46,8 @@ def records_of(cluster: Cluster, send: Send) -> Records:
         case message:
             value = None if message is None else wire.encode(message)
             if send.key and value and len(value) > MAX_VALUE_BYTES:
-                return records(send.partition, *pieces(send.key, value))
+                keys, values, headers_of_each = pieces(send.key, value)
+                return records(send.partition, keys, values, [headers_of_each] * len(keys))
             return records(send.partition, [send.key], [value])
 
 
@@ -61,7 +65,7 @@ def dead_letter(cluster: Cluster, record: Message, rejection: Rejection) -> Reco
         headers["pehra.id"] = rejection.id
     if len(key or b"") + len(value or b"") > DEAD_LETTER_BYTES - 2**16:
         key, value, headers["pehra.truncated"] = key and key[:1024], value and value[: 2**20], "true"
-    return Records(cluster.name(Stream.DEAD_LETTERS), ANY_PARTITION, [key], [value], headers)
+    return Records(cluster.name(Stream.DEAD_LETTERS), ANY_PARTITION, [key], [value], [headers])
 
 
 def label_records(topic: str, labels: Sequence[bytes]) -> Records:

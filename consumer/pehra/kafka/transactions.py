@@ -154,11 +154,11 @@ def _failure_of(producer: Producer) -> KafkaError | None:
 
 def produce(producer: Producer, records: Records) -> None:
     send, (topic, partition, keys, values, headers) = producer.produce, records
-    for key, value in zip(keys, values, strict=True):
+    for key, value, header in zip(keys, values, headers or [{}] * len(keys), strict=True):
         while True:
             try:
-                if headers:
-                    send(topic, value, key, partition, headers=headers)
+                if header:
+                    send(topic, value, key, partition, headers=header)
                 else:
                     send(topic, value, key, partition)
                 break

@@ -12,8 +12,11 @@ from pehra.kafka.records import REPUTATION_FORMAT, REPUTATION_KEY
 from pehra.messages import wire
 from pehra.messages.formats.debezium import DELETED
 from pehra.messages.internal import Blocking, LearnerProgress, Model, Reputations
+from pehra.messages.parties import ApiInUse
 from pehra.stages.fold import Incoming
 from pehra.stages.serving_state import Update
+
+_ON_MODEL_TOPIC = {b"model": Model, b"blocking": Blocking, b"progress": LearnerProgress, b"api": ApiInUse}
 
 
 def incoming(records: Sequence[Message], backlog: bool = False) -> list[Incoming]:
@@ -34,7 +37,7 @@ def internal(expected: Any, records: Sequence[Message]) -> list[Any]:
     return [wire.decode(record.value() or b"", expected) for record in records]
 
 
-def model_updates(records: Sequence[Message]) -> Iterator[Update | LearnerProgress | FormatError]:
+def model_updates(records: Sequence[Message]) -> Iterator[Update | LearnerProgress | ApiInUse | FormatError]:
     """What a batch from the model topic amounts to. One record that cannot be read spoils no other."""
     latest = {record.key() or b"": record.value() for record in records}
     stored = {key: value for key, value in latest.items() if key.startswith(REPUTATION_KEY)}
@@ -44,7 +47,7 @@ def model_updates(records: Sequence[Message]) -> Iterator[Update | LearnerProgre
         yield FormatError("A reputation is damaged, or a newer Pehra wrote it. If so, upgrade this one.")
     if len(rows):
         yield Reputations(rows)
-    for key, expected in ((b"model", Model), (b"blocking", Blocking), (b"progress", LearnerProgress)):
+    for key, expected in _ON_MODEL_TOPIC.items():
         if value := latest.get(key):
             try:
                 yield wire.decode(value, expected)

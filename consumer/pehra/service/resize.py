@@ -25,6 +25,7 @@ from pehra.kafka.start import Start
 from pehra.kafka.task import Checkpoint, Job, Task, checkpoint_key, transaction_of
 from pehra.kafka.transactions import connected, produce
 from pehra.messages import wire
+from pehra.messages.questions import RESIZED, Answer
 from pehra.monitor.monitor import Monitor
 from pehra.service import manifest, stored
 from pehra.service.learning import Learning
@@ -192,6 +193,7 @@ def _new_layout(old: Cluster, new: Cluster, reader: Reader, stages: dict[str, li
         list(_restamped(old, reader, count)),
         places,
         manifest.resized(old, count, ends[Stream.LEDGER]),
+        [Send(Stream.ANSWERS, Answer(count), key=RESIZED)],
     )
 
 

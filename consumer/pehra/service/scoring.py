@@ -18,6 +18,7 @@ from pehra.messages import wire
 from pehra.messages.hashing import Hasher
 from pehra.messages.incoming import Parser
 from pehra.messages.internal import LearnerProgress
+from pehra.messages.parties import ApiInUse
 from pehra.monitor.monitor import Monitor
 from pehra.service import decoding
 from pehra.service.backlog import BacklogGate
@@ -107,6 +108,8 @@ class Scoring(Service):
                 self.monitor.refused("model", f"Still serving model {self.serving_state.version}. {update}")
             elif isinstance(update, LearnerProgress):
                 self._gate.learnt_ms = update.reached_ms
+            elif isinstance(update, ApiInUse):
+                self.cluster.has_api = True
             else:
                 self.serving_state.update(update)
 
