@@ -24,7 +24,7 @@ def test_each_letter_is_sent_again_once_when_the_settings_can_read_it(broker, pr
     for record in topics.records("transactions"):
         [rejection] = Parser(cluster.settings).payments([record.value()], [0])[1]
         letter = dead_letter(cluster, record, rejection)
-        topics.send("pehra.dead-letters", letter.values, headers=letter.headers)
+        topics.send("pehra.dead-letters", letter.values, headers=letter.headers[0])
 
     def run(command, amount="amount"):
         (tmp_path / "pehra.toml").write_text(f'input.columns.amount = "{amount}"')
