@@ -41,7 +41,7 @@ def score_a_day(trial):
     scorer = start(trial, "score")
     trial.play(DAY_MS)
     trial.settle(Stream.TRANSACTIONS, Stream.PAYMENTS)
-    trial.strike([scorer], "SIGKILL", "committed", meanwhile=lambda: trial.play(DAY_MS // 24))
+    trial.strike([scorer], "SIGKILL", "half_routed", meanwhile=lambda: trial.play(DAY_MS // 24))
     scorer.popen.wait(60)
 
 
@@ -92,6 +92,9 @@ def test_to_twelve_partitions_and_back_keeps_all_state_even_if_it_is_killed(tria
         assert [request(f"{api}/v1/payments/{id}").status for id in ids] == [200] * 8
     assert learner.stop() == 0
     resize(trial, 4)
+    for record in trial.records("pehra.by-payee")[-8:]:  # as a scorer would that had slept through it
+        if record.key():
+            trial.send("pehra.by-payee", [record.value()], key=record.key(), partition=record.partition() % 4)
 
     start(trial, "score")
     start(trial, "learn")
@@ -103,6 +106,9 @@ def test_to_twelve_partitions_and_back_keeps_all_state_even_if_it_is_killed(tria
 
     # A stage that had forgotten a key, or counted a payment twice, would break the run 1, 2, 3...
     passed = Payments.join([wire.decode(value, Payments) for value in trial.committed(Stream.PAYMENTS)])
+    assert not passed.rows["repeat"].any()
+    _, first = np.unique(passed.recalled["origin"], return_index=True)
+    passed = passed.take(first)
     aggregate = passed.recalled[trial.cluster.settings.aggregates[0].table]
     counts = pl.DataFrame(
         {name: passed.rows[name] for name in ("payer", "payee", "device")}

@@ -6,28 +6,26 @@ of their state anew, so a resize that is killed has changed nothing that the old
 
 import logging
 import shutil
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import chain, product
+from itertools import chain
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import NewPartitions
 from msgspec import structs
 
-from pehra.errors import DamagedCache, PehraError
+from pehra.errors import PehraError
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.reader import Reader
-from pehra.kafka.rebuild import Rebuilder
-from pehra.kafka.records import Records, records_of
+from pehra.kafka.records import records_of
 from pehra.kafka.start import Start
-from pehra.kafka.task import Checkpoint, Job, Task, checkpoint_key, transaction_of
-from pehra.kafka.transactions import connected, produce
+from pehra.kafka.task import Checkpoint, checkpoint_key
 from pehra.messages import wire
 from pehra.messages.questions import RESIZED, Answer
 from pehra.monitor.monitor import Monitor
-from pehra.service import manifest, stored
+from pehra.service import manifest
+from pehra.service.drain import INNER_TOPICS, Drain, SoleWriter
 from pehra.service.learning import Learning
 from pehra.service.scoring import Scoring
 from pehra.settings import Settings
@@ -35,10 +33,7 @@ from pehra.stages import resizing
 from pehra.stages.fold import Send, Stream
 from pehra.stages.hops import READ_FROM, SAVED_IN
 from pehra.stages.memory import Memory, Replayed, dealt
-from pehra.units import MINUTE_MS
 
-_SOURCES = (*READ_FROM.values(), Stream.LEDGER)
-_LONGEST_TRANSACTION_MS = 15 * MINUTE_MS  # the most that brokers allow by default
 _TIMEOUT_S = 120
 
 log = logging.getLogger(__name__)
@@ -54,7 +49,7 @@ def resize(settings: Settings, partitions: int) -> Moved | None:
     cluster = Cluster(settings)
     if cluster.name(Stream.CHECKPOINTS) not in cluster.existing_topics():
         raise PehraError("Pehra has never run here, so just set kafka.partitions. Or else check --prefix.")
-    writer = _Writer(cluster)
+    writer = SoleWriter(cluster)
     if not (current := manifest.read(cluster)):
         raise PehraError("Pehra has never run here, so just set kafka.partitions.")
     if (before := int(current.fixed["kafka.partitions"])) == partitions:
@@ -66,13 +61,9 @@ def resize(settings: Settings, partitions: int) -> Moved | None:
         reader = stack.enter_context(old.reader("learn", hurried=True))
         scoring, learning = (service(old, Monitor(settings)) for service in (Scoring, Learning))
         scoring.catch_up(reader)
-        stages: dict[str, list[Any]] = {}
-        for job in (job for job in (*scoring.jobs, *learning.jobs) if job.source in _SOURCES):
-            log.info("Restoring %s", job.name)
-            stages[job.source] = [task.stage for task in _drained(job, old, reader, writer, stack)]
+        stages = Drain(old, reader, writer, stack).inner_stages([*scoring.jobs, *learning.jobs])
         memories = [stage.memory for source in READ_FROM.values() for stage in stages[source]]
         _refuse_loss(memories)
-        _refuse_resends(memories, old, reader)
         moved = Moved(
             sum(len(stage.memory) for stage in stages[Stream.PAYMENTS]),
             sum(int(join.status()["cached_payments"]) for join in stages[Stream.LEDGER]),
@@ -84,34 +75,6 @@ def resize(settings: Settings, partitions: int) -> Moved | None:
     return moved
 
 
-class _Writer:
-    def __init__(self, cluster: Cluster) -> None:
-        """Making one aborts the transaction of an earlier resize that was killed."""
-        self._cluster, self.id = cluster, f"{cluster.group('learn')}.resize"
-        patient = {"transaction.timeout.ms": _LONGEST_TRANSACTION_MS}
-        self._producer = connected(cluster.producer_config(self.id) | patient)
-        self._producer.init_transactions(_TIMEOUT_S)
-        self._refuse_if_running()
-
-    def commit(self, outputs: Iterable[Records]) -> None:
-        self._producer.begin_transaction()
-        try:
-            for records in outputs:
-                produce(self._producer, records)
-            self._refuse_if_running()
-        except BaseException:
-            self._producer.abort_transaction(_TIMEOUT_S)
-            raise
-        self._producer.commit_transaction(_TIMEOUT_S)
-
-    def _refuse_if_running(self) -> None:
-        for service in ("score", "learn"):
-            if self._cluster.members(service):
-                raise PehraError(
-                    f"A `pehra {service}` is running. Stop every scorer and learner, then resize."
-                )
-
-
 def _with_partitions(settings: Settings, count: int) -> Cluster:
     return Cluster(
         settings.model_copy(update={"kafka": settings.kafka.model_copy(update={"partitions": count})})
@@ -121,7 +84,7 @@ def _with_partitions(settings: Settings, count: int) -> Cluster:
 def _grow(new: Cluster) -> None:
     """Kafka cannot take partitions away, but those beyond `kafka.partitions` are never used."""
     wanted, existing = new.settings.kafka.partitions, new.admin.list_topics(timeout=_TIMEOUT_S).topics
-    names = [new.name(stream) for stream in (*_SOURCES, *SAVED_IN.values())]
+    names = [new.name(stream) for stream in (*INNER_TOPICS, *SAVED_IN.values())]
     narrow = [NewPartitions(name, wanted) for name in names if len(existing[name].partitions) < wanted]
     for name, answer in (new.admin.create_partitions(narrow) if narrow else {}).items():
         try:
@@ -131,25 +94,6 @@ def _grow(new: Cluster) -> None:
                 f"Cannot add partitions to {name} ({failure.args[0].str()}). That takes the right to Alter. "
                 f"Or have these grown to {wanted} for you: {', '.join(each.topic for each in narrow)}."
             ) from None
-
-
-def _drained(job: Job, old: Cluster, reader: Reader, writer: _Writer, stack: ExitStack) -> Iterator[Task]:
-    """Each partition's task, once it has committed all of its input."""
-    checkpoints, rebuilder = stored.Checkpoints(old, reader), Rebuilder(old, reader, Monitor(old.settings))
-    for partition in range(old.settings.kafka.partitions):
-        at = checkpoints.of(Stream(job.source), partition) or Checkpoint(0)
-        try:
-            stage = rebuilder.stage(job, partition, at)
-        except DamagedCache:  # it has been deleted
-            stage = rebuilder.stage(job, partition, at)
-        stack.callback(stage.close)
-        task = Task(old, job, partition, stage, at.offset, serial=at.serial, sender=at.sender)
-        for records in reader.read(*task.key, at.offset):
-            now_ms = time.time_ns() // 1_000_000
-            task.advance(task.take(records), now_ms)
-            writer.commit(transaction_of([task], writer.id))
-            task.committed(now_ms)
-        yield task
 
 
 def _refuse_loss(memories: list[Memory]) -> None:
@@ -162,19 +106,10 @@ def _refuse_loss(memories: list[Memory]) -> None:
         raise PehraError("Some payments wait for others that are lost. Run a scorer for two minutes first.")
 
 
-def _refuse_resends(memories: list[Memory], old: Cluster, reader: Reader) -> None:
-    """A scorer that was killed has sent payments past its checkpoint. New partitions would not know them."""
-    checkpoints, inputs = stored.Checkpoints(old, reader), reader.partitions(old.name(Stream.TRANSACTIONS))
-    places = filter(None, (checkpoints.of(Stream.TRANSACTIONS, partition) for partition in range(inputs)))
-    for place, memory in product(places, memories):
-        if memory.resends.highest.get(place.sender, -1) >= place.offset:
-            raise PehraError("A scorer did not stop cleanly. Run one until it has caught up, then stop it.")
-
-
 def _new_layout(old: Cluster, new: Cluster, reader: Reader, stages: dict[str, list[Any]]) -> Iterator[Send]:
     """All reading is done before the first send, since the open transaction would hold it up."""
     before, count = old.settings.kafka.partitions, new.settings.kafka.partitions
-    ends = {source: [reader.bounds(new.name(source), p)[1] for p in range(count)] for source in _SOURCES}
+    ends = {source: [reader.bounds(new.name(source), p)[1] for p in range(count)] for source in INNER_TOPICS}
     saved = [send for stream in SAVED_IN.values() for send in _cleared(old, stream, reader, count)]
     places = [
         Send(
@@ -182,7 +117,7 @@ def _new_layout(old: Cluster, new: Cluster, reader: Reader, stages: dict[str, li
             Checkpoint(ends[source][p], partitions=count) if p < count else None,
             key=checkpoint_key(new, source, p),
         )
-        for source in _SOURCES
+        for source in INNER_TOPICS
         for p in range(max(before, count))
     ]
     return chain(
