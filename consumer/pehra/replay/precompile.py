@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pehra.compiled import Array
 from pehra.decisions.reasons import Reasons
 from pehra.decisions.rules import Rules
 from pehra.messages import columns
@@ -41,13 +42,22 @@ def precompile(settings: Settings, learning: bool) -> None:
     pipeline.scorer.status()
     render(scores)
     if learning:
-        labels = np.zeros(1, LABEL)
-        labels["id"], labels["verdict"] = rows["id"][0], FRAUD
-        ADWIN().update(0)
-        evidence = Evidence(pipeline.basis)
-        for examples in pipeline.learn(Labels(labels), int(rows["time_ms"][-1])):
-            evidence.add(examples)
-        Comparator(pipeline.basis).losses(evidence.spans()["total"])
+        _learn(pipeline, rows)
+
+
+def _learn(pipeline: Pipeline, scored: Array) -> None:
+    """With one report on these PAYMENT rows, and one that comes before its payment."""
+    labels, evidence = np.zeros(2, LABEL), Evidence(pipeline.basis)
+    labels["id"], labels["verdict"] = [scored["id"][0], scored["id"][0] + 1], FRAUD
+    ADWIN().update(0)
+    for examples in pipeline.learn(Labels(labels), int(scored["time_ms"][-1])):
+        evidence.add(examples)
+    Comparator(pipeline.basis).losses(evidence.spans()["total"])
+    pipeline.joiner.cache.age(0, window_ms=0)  # seals a segment, in which the next payment is looked up
+    late = scored[-1:].copy()
+    late["id"] = labels["id"][1]
+    pipeline.score(Payments(late, [""], {}))
+    pipeline.learn(Labels(labels[:0]), int(late["time_ms"][0]))
 
 
 def _hop(settings: Settings) -> None:
