@@ -5,6 +5,7 @@ import stat
 
 import numpy as np
 import pytest
+from msgspec import structs
 from typer.testing import CliRunner
 from xxhash import xxh3_128_digest
 
@@ -135,3 +136,10 @@ def test_show_reads_a_file_without_kafka(history):
     shown = CliRunner().invoke(app, ["model", "show", str(history.file)]).stdout
     assert "payer profiles" in shown
     assert "paid at 0" in shown.partition("Fraud is rarer")[0]  # the ring's nights
+
+
+def test_show_speaks_in_the_models_currency(history, tmp_path):
+    write_model(tmp_path / "usd", structs.replace(read_model(history.file), currency="USD"))
+    shown = CliRunner().invoke(app, ["model", "show", str(tmp_path / "usd")]).stdout
+    assert "amount is $" in shown
+    assert "₹" not in shown

@@ -34,32 +34,33 @@ def compare(
     from msgspec import json, structs
 
     from pehra.kafka.cluster import Cluster
-    from pehra.service import shadow
+    from pehra.service import manifest, shadow
 
     try:
         since_ms = parse_duration(since)
     except ValueError as error:
         raise PehraError(f"--since: {error}.") from None
-    contest = shadow.compare(Cluster(kafka_settings(config, bootstrap, prefix, name)), since_ms)
+    cluster = Cluster(kafka_settings(config, bootstrap, prefix, name))
+    contest = shadow.compare(cluster, since_ms)
     if as_json:
         verdict = {"winner": contest.winner, "verdict": _verdict(contest, name)}
         print(json.encode(verdict | structs.asdict(contest)).decode())
     else:
         print(f"Both scored {contest.payments:,} labelled payments, of which {contest.frauds:,} were fraud.")
-        _print_measures(contest, name)
+        _print_measures(contest, name, manifest.currency(cluster.live))
         print(_verdict(contest, name))
 
 
-def _print_measures(contest: "Contest", name: str) -> None:
+def _print_measures(contest: "Contest", name: str, currency: str) -> None:
     from pehra.cli.tables import new_table, number, print_table
+    from pehra.messages.currencies import in_currency
 
     table = new_table("", *map(number, ["Live", f"Shadow {name}", "Difference", "95% interval"]))
     for field, (title, form) in _MEASURES.items():
         each = getattr(contest, field)
         difference, interval = each.shadow - each.live, f"{each.low:+{form}} to {each.high:+{form}}"
-        table.add_row(
-            title, f"{each.live:{form}}", f"{each.shadow:{form}}", f"{difference:+{form}}", interval
-        )
+        figures = f"{each.live:{form}}", f"{each.shadow:{form}}", f"{difference:+{form}}", interval
+        table.add_row(in_currency(title, currency), *figures)
     print_table(table)
 
 

@@ -41,18 +41,23 @@ def show(
     shadow: Shadow = None,
 ) -> None:
     """Say in plain words what the model has learnt."""
+    from msgspec import structs
+
     from pehra.cli.model_tables import print_model
     from pehra.model.file import ModelFile, read_model
-    from pehra.service import stored
 
     if file and version is not None:
         raise PehraError("A file holds one model. Give the file or --version, not both.")
     settings = kafka_settings(config, bootstrap, prefix, shadow)
     if file:
         print_model(read_model(file), settings)
-    else:
-        snapshot = stored.snapshot(control(config, bootstrap, prefix, shadow).cluster, version)
-        print_model(ModelFile.of(settings, snapshot), settings)
+        return
+
+    from pehra.service import manifest, stored
+
+    cluster = control(config, bootstrap, prefix, shadow).cluster
+    live = ModelFile.of(settings, stored.snapshot(cluster, version))
+    print_model(structs.replace(live, currency=manifest.currency(cluster)), settings)
 
 
 @model.command()

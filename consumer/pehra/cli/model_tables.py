@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from pehra.cli.tables import local_time, new_table, number, print_table
+from pehra.messages.currencies import in_currency
 from pehra.messages.internal import Suspects
 from pehra.model.basis import Basis
 from pehra.model.file import ModelFile
@@ -70,7 +71,11 @@ def print_model(model: ModelFile, settings: Settings) -> None:
         print(f"Missed fraud was last found to rise on {local_time(tally.drift_ms, settings)}.")
     if min(tally.frauds, tally.goods) < WARM_AFTER:
         print(f"It is still warming up: it flags nothing until it has learnt {WARM_AFTER} of each.")
-    found = lessons(Basis(settings.signals, settings.aggregates), state)
+    currency = model.currency or settings.input.reporting_currency
+    found = [
+        lesson._replace(words=in_currency(lesson.words, currency))
+        for lesson in lessons(Basis(settings.signals, settings.aggregates), state)
+    ]
     _print_lessons("Fraud is likelier when", [x for x in found if x.odds > _WORTH_SAYING][:_MOST_RISKY])
     _print_lessons("Fraud is rarer when", [x for x in found[::-1] if x.odds < 1 / _WORTH_SAYING][:_MOST_SAFE])
     if any(max(x.odds, 1 / x.odds) > _WORTH_SAYING for x in found):

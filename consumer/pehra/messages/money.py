@@ -10,7 +10,7 @@ import numpy as np
 from pehra.compiled import Array
 from pehra.messages.batch import Batch, Fault, Field, first_present
 from pehra.messages.columns import Column
-from pehra.messages.currencies import DEFAULT_CURRENCY, currency_code, currency_in, smallest_units
+from pehra.messages.currencies import currency_code, currency_in, smallest_units
 from pehra.messages.values import as_float
 from pehra.messages.vocabulary import (
     MAX_AMOUNT,
@@ -58,7 +58,7 @@ def decimal(value: Any, scale: Any) -> Any:
 class Money:
     def __init__(self, settings: Input) -> None:
         self._settings = settings
-        self._currency = settings.currency or DEFAULT_CURRENCY
+        self._currency = settings.reporting_currency
         self._unstated = currency_in(settings.columns.get("amount", "")) or self._currency
         self._rates = settings.rates | {self._currency: 1.0}
 

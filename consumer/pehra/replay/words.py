@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from pehra.messages.currencies import DEFAULT_CURRENCY, in_currency
-from pehra.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
+from pehra.messages.currencies import in_currency
+from pehra.units import DAY_MS, DEFAULT_CURRENCY, HOUR_MS, MINUTE_MS, SECOND_MS
 
 _LAKH, _CRORE = 1e5, 1e7
 

@@ -9,7 +9,6 @@ from pehra.errors import PehraError
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.publish import publish
 from pehra.messages import wire
-from pehra.messages.currencies import DEFAULT_CURRENCY
 from pehra.messages.hashing import Hasher
 from pehra.service import keys
 from pehra.settings import Settings
@@ -32,7 +31,7 @@ class Manifest(Struct, frozen=True, tag="manifest"):
             "secret": Hasher(settings.secret).fingerprint,
             "timezone": str(settings.timezone),
             "input.amount_unit": settings.input.amount_unit,
-            "input.currency": settings.input.currency or DEFAULT_CURRENCY,
+            "input.currency": settings.input.reporting_currency,
             "kafka.partitions": str(settings.kafka.partitions),
         }
         return cls(secrets.token_hex(8), fixed)
@@ -51,6 +50,12 @@ def with_secret(cluster: Cluster) -> Settings:
     It stays empty only in a deployment that began without a key.
     """
     return checked_settings(cluster, read(cluster) or found(cluster))
+
+
+def currency(cluster: Cluster) -> str:
+    """The currency of the deployment's amounts, for a command that may be run without its settings."""
+    fixed = theirs.fixed if (theirs := read(cluster)) else {}
+    return fixed.get("input.currency", cluster.settings.input.reporting_currency)
 
 
 def checked_settings(cluster: Cluster, theirs: Manifest) -> Settings:

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BeforeValidator, PositiveFloat, StringConstraints, model_validator
 
 from pehra.settings.section import Section, TopicName, setting
+from pehra.units import DEFAULT_CURRENCY
 
 MAX_SIGNALS = 64
 
@@ -52,6 +53,10 @@ class Input(Section):
         "Default: ISO 8601.",
     )
     timezone: ZoneInfo | None = setting(None, "The zone of times that name none. Default: `timezone`.")
+
+    @property
+    def reporting_currency(self) -> str:
+        return self.currency or DEFAULT_CURRENCY
 
     def for_labels_of(self, topic: LabelTopic) -> Self:
         own = {

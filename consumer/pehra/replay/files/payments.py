@@ -13,7 +13,6 @@ import polars as pl
 from pehra.compiled import Array
 from pehra.errors import PehraError
 from pehra.messages import columns, values
-from pehra.messages.currencies import DEFAULT_CURRENCY
 from pehra.messages.events import FRAUD, PAYMENT, UNKNOWN, Payments
 from pehra.messages.fields import REQUIRED, PaymentReader
 from pehra.messages.money import NEGATIVE, ForeignCurrency
@@ -173,7 +172,7 @@ def _read(name: str, table: Table, given: Settings, as_text: Sequence[str] = ())
         fraud=fraud if "fraud" in sheet.found or fraud.max() >= 0 else None,
         their_score=None if np.isnan(score).all() else score,
         texts=texts,
-        currency=settings.input.currency or DEFAULT_CURRENCY,
+        currency=settings.input.reporting_currency,
         rejects=rejects,
         notes=_notes(sheet, read["time_ms"], score, signals) + _guesses(given.input, settings.input),
     )
