@@ -5,7 +5,7 @@ from statistics import median
 
 
 def note(text):
-    """LabelProgress goes apart from the tables."""
+    """Progress goes to stderr, apart from the tables."""
     print(text, file=sys.stderr, flush=True)
 
 

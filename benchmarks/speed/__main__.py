@@ -17,7 +17,18 @@ from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from benchmarks.speed import explain, latency, plot, reading, replay, rules, scale, serve, start, throughput
+from benchmarks.speed import (
+    explain,
+    interfaces,
+    latency,
+    plot,
+    reading,
+    replay,
+    rules,
+    scale,
+    serve,
+    throughput,
+)
 from benchmarks.speed.systems import TITLES
 from benchmarks.tables import note
 from tests.support.broker import Broker
@@ -28,12 +39,12 @@ _PARTS = {
     "serve": serve,
     "explain": explain,
     "rules": rules,
-    "start": start,
+    "interfaces": interfaces,
     "reading": reading,
     "replay": replay,
     "scale": scale,
 }
-_ON_KAFKA = {"throughput", "latency", "serve", "explain", "rules", "start"}
+_ON_KAFKA = {"throughput", "latency", "serve", "explain", "rules", "interfaces"}
 _RESULTS = Path(__file__).parents[1] / "results"
 
 
@@ -64,6 +75,8 @@ def _options():
         "--request-ladder", [2000, 3000, 4000, 6000, 8000, 12_000, 16_000], "serve: rates, until one fails"
     )
     numbers("--rule-rates", [1000, 8600], "rules: rates, each for --rung-seconds")
+    numbers("--sizes", [100, 1_000_000, 10_000_000], "interfaces: payments in a file")
+    numbers("--stored", [100, 1_000_000], "interfaces: payments that a deployment holds")
     numbers("--rows", [10_000, 10_000_000], "reading: rows in a file")
     add("--file", type=Path, help="replay: payments with a fraud column; without it, simulated ones")
     add("--river-replays", type=int, default=1, help="replay: runs of River, which take minutes")

@@ -4,11 +4,7 @@ The file is CSV, plain or gzipped, in time order, with Pehra's column names. Ave
 quarter shows that both did learn.
 """
 
-import resource
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
@@ -16,37 +12,27 @@ import polars as pl
 from sklearn.metrics import average_precision_score
 
 from benchmarks.environments import python_of
+from benchmarks.speed.commands import replay, simulated, timed, warm_up
 from benchmarks.speed.systems import PEERS
 from benchmarks.tables import column, note, spread, table
-
-_PEHRA = [sys.executable, "-m", "pehra"]
 
 
 def measure(options, broker):
     with tempfile.TemporaryDirectory(prefix="pehra-bench-") as name:
         folder, scores = Path(name), Path(name, "scores.csv")
-        file = options.file or _simulated(folder / "whole", days=28)
-        _timed(_pehra(_simulated(folder / "short", days=9), scores))  # The first run on a machine compiles.
+        file = options.file or simulated(folder / "whole", "--days=28")
+        warm_up(folder)
         results = {}
         if "pehra" in options.systems:
-            results["Pehra"] = _runs(_pehra(file, scores), file, scores, options.repeats)
+            results["Pehra"] = _runs(replay(file, "--scores", scores), file, scores, options.repeats)
         if "river" in options.systems:
             river = [python_of("river"), PEERS / "river_replay.py", file, scores]
             results["River"] = _runs(river, file, scores, options.river_replays)
     return results
 
 
-def _pehra(file, scores):
-    return [*_PEHRA, "replay", file, "--label-delay", "7d", "--scores", scores]
-
-
-def _simulated(folder, days):
-    _timed([*_PEHRA, "simulate", f"--days={days}", "--out", folder])
-    return folder / "payments.csv"
-
-
 def _runs(command, file, scores, repeats):
-    runs = [_timed(command) for _ in range(repeats)]
+    runs = [timed(*command) for _ in range(repeats)]
     note(f"Replay: {runs}")
     truth = pl.read_csv(file, columns=["id", "fraud"], schema_overrides={"id": pl.String})
     served = pl.read_csv(scores, columns=["id", "score"], schema_overrides={"id": pl.String})
@@ -55,17 +41,6 @@ def _runs(command, file, scores, repeats):
     graded = truth.tail(len(truth) // 4).join(served, on="id")
     precision = average_precision_score(graded["fraud"], graded["score"])
     return [run | {"payments": len(truth), "precision": precision} for run in runs]
-
-
-def _timed(command):
-    began_s, spent_s = time.monotonic(), _children_cpu_s()
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    return {"wall_s": time.monotonic() - began_s, "cpu_s": _children_cpu_s() - spent_s}
-
-
-def _children_cpu_s():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 def report(results):
