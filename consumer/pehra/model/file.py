@@ -13,7 +13,6 @@ from pehra.errors import FormatError, PehraError
 from pehra.features.crowd import Crowd
 from pehra.features.tracker import Page
 from pehra.messages import wire
-from pehra.messages.currencies import DEFAULT_CURRENCY
 from pehra.messages.hashing import Hasher
 from pehra.messages.internal import CarriedOver
 from pehra.model.versions import Snapshot
@@ -71,14 +70,11 @@ class ModelFile(Struct, frozen=True, tag="model file"):
     def of(
         cls, settings: Settings, snapshot: Snapshot, warm_start: WarmStartState | None = None
     ) -> "ModelFile":
-        fingerprint, currency = (
-            Hasher(settings.secret).fingerprint,
-            settings.input.currency or DEFAULT_CURRENCY,
-        )
+        fingerprint, currency = Hasher(settings.secret).fingerprint, settings.input.reporting_currency
         return cls(fingerprint, str(settings.timezone), snapshot, warm_start, currency)
 
     def check_fits(self, settings: Settings) -> None:
-        if self.currency not in ("", ours := settings.input.currency or DEFAULT_CURRENCY):
+        if self.currency not in ("", ours := settings.input.reporting_currency):
             raise PehraError(
                 f"The model was made from amounts in {self.currency}, and this deployment's are in {ours}. "
                 "Set input.currency alike in both."
