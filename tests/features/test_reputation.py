@@ -15,7 +15,7 @@ def tell(reputation, days, now, was=UNKNOWN, delay_days=0):
     examples["payment"]["payer"] = np.array(days) + 100
     examples["was"], examples["now"], examples["updates_reputation"] = was, now, True
     examples["label_ms"] = times_ms + delay_days * DAY_MS
-    reputation.tell(examples)
+    reputation.learn(examples)
 
 
 def standing(reputation, day):

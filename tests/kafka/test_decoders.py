@@ -10,7 +10,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from pehra.errors import FormatError
-from pehra.features.reputation import REPUTATION
+from pehra.features.report_history import REPUTATION
 from pehra.messages import wire
 from pehra.messages.events import Labels
 from pehra.model.versions import Part

@@ -52,7 +52,7 @@ def test_the_patient_member_waits_for_a_slow_report_where_the_fast_one_is_correc
 
 def test_a_reputation_gets_the_good_payments_that_passed_before_its_first_report(slow):
     reputation = Reputation()
-    reputation.tell(slow.rows())
+    reputation.learn(slow.rows())
     standings = reputation.standings(payments([payment("now", 330, payee="kiosk@bank")]).rows)
     assert standings[ROLES.index("payee")]["goods_since"] == 1
 

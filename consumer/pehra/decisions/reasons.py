@@ -6,8 +6,9 @@ import numpy as np
 
 from pehra.compiled import Array, kernel
 from pehra.decisions.serving import Serving
-from pehra.features.reputation import ROLES, STANDING
+from pehra.features.reputation import ROLES
 from pehra.features.scales import MISSING
+from pehra.features.standing import STANDING
 from pehra.messages.currencies import in_currency
 from pehra.messages.outgoing import Reason
 from pehra.model.basis import expand, scratch

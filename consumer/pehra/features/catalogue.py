@@ -14,8 +14,9 @@ import numpy as np
 from pehra.compiled import inlined
 from pehra.features.feature import Feature, Formula, Seen
 from pehra.features.payer import LONG_KNOWN_MINUTES, MIN_SPREAD, SPANS_MS, contains
-from pehra.features.reputation import ROLES, STANDING
+from pehra.features.reputation import ROLES
 from pehra.features.scales import Scale, category, linear, log
+from pehra.features.standing import STANDING
 from pehra.features.wording import about, days_ago, lapse, time_of_day
 from pehra.messages.events import CHANNELS, KINDS
 from pehra.units import DAY_MS, MINUTE_MS

@@ -29,9 +29,8 @@ def measure(
     rows, payers, payees = payments.rows, payments.recalled["payer"], payments.recall("payee", PAYEE_VIEW)
     known, times_ms = minutes_known(payers, rows), local_ms(rows["time_ms"], zone)
     values = np.empty((len(rows), len(features)))
-    _measure(
-        rows, times_ms, payers, known, payees, crowd.observe(rows, known), reputation.standings(rows), values
-    )
+    crowds, standings = crowd.observe(rows, known), reputation.standings(rows)
+    _measure(rows, times_ms, payers, known, payees, crowds, standings, values)
     for place, feature in enumerate(features[len(BUILT_IN) :], len(BUILT_IN)):
         assert feature.column
         values[:, place] = feature.column(payments)
@@ -52,9 +51,8 @@ def _measure(
     for i in range(len(payments)):
         rupees, hour = payments[i].amount_paise / 100, hour_of_day(local_times_ms[i])
         reports = standings[0, i], standings[1, i], standings[2, i]
-        row = _every_formula(
-            Seen(payments[i], rupees, hour, payers[i], known[i], payees[i], crowds[i], reports)
-        )
+        seen = Seen(payments[i], rupees, hour, payers[i], known[i], payees[i], crowds[i], reports)
+        row = _every_formula(seen)
         for place in range(len(row)):
             values[i, place] = row[place]
 

@@ -23,7 +23,7 @@ class Learnt(NamedTuple):
 def learn(learner: Learner, reputation: Reputation, examples: Array, codes: Array, pruned_day: int) -> Learnt:
     """`codes` has a row for each example that was sampled. Stale reputations are dropped once a day."""
     offered = int(np.count_nonzero(examples["updates_weights"]))
-    changed, report_was_skipped = reputation.tell(examples)
+    changed, report_was_skipped = reputation.learn(examples)
     if report_was_skipped.any():  # their reports came during a pause, or were rolled back
         codes = codes[~report_was_skipped[examples["sampled"] > 0]]
         examples = examples.compress(~report_was_skipped)

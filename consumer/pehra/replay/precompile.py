@@ -20,6 +20,7 @@ from pehra.stages.fold import Turn
 from pehra.stages.memory import Memory
 from pehra.stages.order.resends import stamp_origin
 from pehra.stages.order.tickets import Dispenser, ticket_name
+from pehra.stages.score import Thresholds
 from pehra.units import DAY_MS, HOUR_MS
 
 
@@ -39,6 +40,7 @@ def precompile(settings: Settings, learning: bool) -> None:
     scores, [scored] = pipeline.score(Payments(rows, [""] * count, {}))
     Reasons(pipeline.serving_state).of(np.ones((scored.codes.shape[1], 1)), scored.codes[:1], np.arange(1))
     pipeline.scorer.save(Turn(DAY_MS, offset=1))
+    pipeline.scorer.load(Thresholds(pipeline.scorer.policy.budget.history))
     pipeline.scorer.status()
     render(scores)
     if learning:

@@ -7,7 +7,7 @@ import numpy as np
 from confluent_kafka import Message
 
 from pehra.errors import FormatError
-from pehra.features.reputation import REPUTATION
+from pehra.features.report_history import REPUTATION
 from pehra.kafka.records import REPUTATION_FORMAT, REPUTATION_KEY
 from pehra.messages import wire
 from pehra.messages.formats.debezium import DELETED
