@@ -107,12 +107,8 @@ def _order(trial, ids):
 
 
 def _aggregates(trial):
-    """What the model was given must be the definition, over the payments that the key's stage had taken.
-
-    A frozen process can put a payment further behind its key's latest than aggregates keep entries for.
-    Such a one may miss some, so it is held only to never counting too much.
-    """
-    settings, wrong = trial.cluster.settings, 0
+    """What the model was given must be the definition, over the payments that the key's stage had taken."""
+    settings, faults, checked = trial.cluster.settings, Counter(), Counter()
     basis, (ids, codes) = Basis(settings.signals, settings.aggregates), _as_scored(trial)
     for aggregate in settings.aggregates:
         column = basis.names.index(aggregate.name)
@@ -123,20 +119,25 @@ def _aggregates(trial):
             at = (~rows["repeat"]).nonzero()[0][:: 1 + len(rows) // _CHECKED_IN_A_PARTITION]
             expected = Encoder([scale]).encode(brute_force(aggregate, rows, counted, at).reshape(-1, 1))
             found = codes[ids.searchsorted(rows["id"][at, 0]), column]
-            busy = np.array(
-                [
-                    np.count_nonzero(rows[aggregate.by] == key) > EXACT_ENTRIES
-                    for key in rows[aggregate.by][at]
-                ]
-            )
+            exact, close = np.array([_promise(aggregate, rows, i) for i in at]).T
             two_percent = HIGHEST * np.log(1.02) / np.log(scale.high / scale.low)
-            latest_ms = pl.DataFrame({"key": rows[aggregate.by], "ms": rows["time_ms"]}).select(
-                pl.col("ms").cum_max().over("key")
-            )
-            too_late = rows["time_ms"][at] < latest_ms["ms"].to_numpy()[at] - GRACE_MS
-            excess = found.astype(int) - expected[:, 0]
-            wrong += (np.where(too_late, excess, np.abs(excess)) > busy * two_percent).sum()
-    return {"aggregates wrong": wrong}
+            error = np.abs(found.astype(int) - expected[:, 0])
+            faults["aggregates wrong"] += (exact & (error > 0) | close & (error > two_percent)).sum()
+            checked.update((exact | close).tolist())
+    return faults | Counter({"most aggregates were too late to check": checked[False] > checked[True]})
+
+
+def _promise(aggregate, rows, i):
+    """Whether docs/aggregates.md says that it is exact at this payment, and whether it says close.
+
+    Trials compress time, so a frozen process can put a payment days behind its key's latest.
+    """
+    ahead_ms = (
+        rows["time_ms"][: i + 1][rows[aggregate.by][: i + 1] == rows[aggregate.by][i]] - rows["time_ms"][i]
+    )
+    since_it_began, overtook = (ahead_ms > -aggregate.window_ms).sum(), (ahead_ms > 0).sum()
+    kept = ahead_ms.max() <= GRACE_MS
+    return kept and since_it_began <= EXACT_ENTRIES, kept and overtook <= since_it_began / 100
 
 
 def _served(trial, by):
