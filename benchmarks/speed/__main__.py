@@ -66,7 +66,7 @@ def _options():
     add("--broker-data", type=Path, help="that broker's log.dirs, to measure bytes in Kafka")
     add("--payments", type=int, default=300_000, help="throughput, scale: payments in a run")
     add("--steps", nargs="*", type=_step, default=[(8600, 300), (1000, 30)], help="latency: RATE:SECONDS")
-    numbers("--ladder", [4000, 12_000, 16_000, 22_000, 30_000, 40_000], "latency: rates, until one fails")
+    numbers("--ladder", [16_000, 25_000, 32_000, 40_000, 50_000], "latency: rates, until one fails")
     numbers("--peer-ladder", [1000, 2000, 4000, 8600, 16_000], "latency: the same for the peers")
     add("--rung-seconds", type=float, default=10, help="latency: the time at each rate of a ladder")
     add("--history-days", type=float, default=46, help="latency: days that Pehra takes in first")
@@ -102,7 +102,9 @@ def _own_broker():
     with tempfile.TemporaryDirectory(prefix="pehra-bench-") as data, Broker({"log.dirs": data}) as started:
         broker = started.bootstrap, Path(data)
         note("Warming the broker")
-        load = argparse.Namespace(systems=["pehra"], history_days=5, steps=[(8600, 20)], ladder=[])
+        load = argparse.Namespace(
+            systems=["pehra"], history_days=5, steps=[(8600, 20)], ladder=[], peer_ladder=[]
+        )
         latency.measure(load, broker)
         yield broker
 

@@ -7,16 +7,18 @@ need minutes for that; they start nearly empty, which favours them.
 import json
 import subprocess
 import sys
+import time
 from statistics import median
 
 from benchmarks.speed import traffic
-from benchmarks.speed.systems import TITLES, running
+from benchmarks.speed.systems import TITLES, Pehra, running
 from benchmarks.tables import note, table
 
 BUDGET_MS = 200
 _QUIX_COMMIT_S = 0.05
 _PEER_HISTORY_DAYS = 0.5
 _SAMPLE_EVERY_S = 2
+_IDLE_S = 10
 
 
 def measure(options, broker):
@@ -24,16 +26,24 @@ def measure(options, broker):
 
 
 def _steps(name, options, broker):
-    ours = name == "pehra"
-    days = options.history_days if ours else _PEER_HISTORY_DAYS
+    ladders = {"pehra": options.ladder, "pair": [], "echo": []}
     with running(name, broker, _QUIX_COMMIT_S) as system:
+        ours = isinstance(system, Pehra)
+        days = options.history_days if ours else _PEER_HISTORY_DAYS
         take_in(system, traffic.next_days(traffic.simulation(days), days))
-        steps = [load(name, system, *step) for step in (options.steps if ours or name == "echo" else ())]
-        for rate in options.ladder if ours else () if name == "echo" else options.peer_ladder:
+        steps = [load(name, system, *step) for step in (options.steps if name in ladders else ())]
+        steps += [_idle(system)] if ours and options.steps else []
+        for rate in ladders.get(name, options.peer_ladder):
             steps.append(load(name, system, rate, options.rung_seconds))
             if not holds(steps[-1]):
                 break
     return steps
+
+
+def _idle(system):
+    began_s = sum(system.cpu_s())
+    time.sleep(_IDLE_S)
+    return {"rate": 0, "seconds": _IDLE_S, "cpu_s": sum(system.cpu_s()) - began_s}
 
 
 def take_in(system, history):
@@ -48,7 +58,7 @@ def load(name, system, rate, seconds):
     command = [sys.executable, "-m", "pehra", "simulate", "--json", f"--rate={rate}", f"--seconds={seconds}"]
     with subprocess.Popen(command, env=system.deployment.environment(), stdout=subprocess.PIPE) as simulator:
         while (output := _output(simulator)) is None:
-            if name == "pehra":
+            if isinstance(system, Pehra):
                 lags.append(system.lag())
     step = json.loads(output) | {"seconds": seconds, "cpu_s": sum(system.cpu_s()) - began_s, "lags": lags}
     if not step["missing"]:
@@ -74,17 +84,13 @@ def holds(step):
 
 
 def report(results):
-    header = ["System", "Rate", "Seconds", "p50 ms", "Usual p99 ms", "p99 ms", "Max ms", "Kept rate"]
-    header += [
-        "Cores",
-        "Missing",
-        "Doubled",
-        "Payments a CPU-second",
-        "Learnt",
-        "Expired",
-        "Unjoined payments",
-        "Trainer's lag",
-    ]
+    header = ["System", "Rate", "Seconds", "p50 ms", "Usual p99 ms", "p99 ms", "Max ms", "Kept rate", "Cores"]
+    header += ["Missing", "Doubled", "Payments a CPU-second", "Learnt", "Expired"]
+    header += ["Unjoined payments", "Trainer's lag"]
+    idle = {
+        title: s["cpu_s"] / s["seconds"] for title, steps in results.items() for s in steps if not s["rate"]
+    }
+    results = {title: [step for step in steps if step["rate"]] for title, steps in results.items()}
     rows = [[title, *_cells(step)] for title, steps in results.items() for step in steps]
     highest = {
         title: max((s["rate"] for s in steps if holds(s)), default=0) for title, steps in results.items()
@@ -93,6 +99,7 @@ def report(results):
         table("Latency", header, rows)
         + "\nThe usual p99 is the median of each two seconds'. Lags are medians of each third of a step.\n"
         + "".join(_against_echo(results))
+        + "".join(f"{title}, with no traffic: {cores:.3f} cores.\n" for title, cores in idle.items())
         + f"Highest rate that held p99 under {BUDGET_MS} ms: "
         + "; ".join(f"{title} {rate:,.0f}" if rate else f"{title} none" for title, rate in highest.items())
     )

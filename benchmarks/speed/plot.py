@@ -9,7 +9,9 @@ from benchmarks.speed.latency import BUDGET_MS
 from benchmarks.speed.systems import TITLES
 from benchmarks.tables import column
 
-_COLOURS = dict(zip(TITLES.values(), ("#999999", "#000000", "#e69f00", "#cc79a7", "#0072b2"), strict=True))
+_COLOURS = dict(
+    zip(TITLES.values(), ("#999999", "#000000", "#e69f00", "#cc79a7", "#0072b2", "#56b4e9"), strict=True)
+)
 _PLAIN = "{x:,.0f}"
 
 
@@ -28,7 +30,7 @@ def draw(results, file):
 
 def _latency(axes, results):
     for title, steps in results.items():
-        timed = [step for step in steps if step["latency_ms"]]
+        timed = [step for step in steps if step["rate"] and step["latency_ms"]]
         rates = sorted({step["rate"] for step in timed})
         p99s = [median(step["latency_ms"]["p99"] for step in timed if step["rate"] == rate) for rate in rates]
         axes.plot(rates, p99s, "o-", color=_COLOURS[title], label=title)

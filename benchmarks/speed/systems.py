@@ -23,6 +23,7 @@ TITLES = {
     "river": "River loop",
     "quix": "Quix with River",
     "pehra": "Pehra",
+    "pair": "Pehra with two scorers",
 }
 _PEERS = {
     "floor": ("river", "floor"),
@@ -94,7 +95,8 @@ class Peer(System):
 
 class Pehra(System):
     def start(self, name, commit_s):
-        for process in [self.deployment.start(command) for command in ("score", "learn")]:
+        commands = ["score", "learn"] + ["score"] * (name == "pair")
+        for process in [self.deployment.start(command) for command in commands]:
             process.ready()
 
     def work(self):
@@ -105,8 +107,9 @@ class Pehra(System):
 
     def lag(self):
         """Payments that are scored and not yet joined, and offsets that the trainer has yet to read."""
-        scorer, learner = map(_metrics, self.processes)
-        unjoined = max(scorer["scores_total"] - learner["joined_payments_total"], 0)
+        metrics = [_metrics(process) for process in self.processes]
+        scored, learner = sum(each["scores_total"] for each in metrics), metrics[1]
+        unjoined = max(scored - learner["joined_payments_total"], 0)
         return {"payments": unjoined, "train_offsets": learner["lag_offsets", "train"]}
 
 
@@ -118,7 +121,7 @@ def running(name, broker, commit_s, **settings):
         Topics(*broker) as topics,
         Deployment(topics.bootstrap, topics.prefix, Path(folder), **settings) as deployment,
     ):
-        system = (Pehra if name == "pehra" else Peer)(topics, deployment)
+        system = (Peer if name in _PEERS else Pehra)(topics, deployment)
         system.start(name, commit_s)
         yield system
 

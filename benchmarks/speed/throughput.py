@@ -25,7 +25,7 @@ def measure(options, broker):
     parts = [traffic.next_days(simulation, days) for days in (1, _DAYS - 3, 2)]
     runs = {}
     for _ in range(options.repeats):
-        for name in options.systems:
+        for name in (name for name in options.systems if name not in ("echo", "pair")):
             for title, run in drain(name, broker, *parts).items():
                 note(f"{title}: {run['per_cpu_s']:,.0f} payments a CPU-second")
                 runs.setdefault(title, []).append(run)
