@@ -71,7 +71,7 @@ def test_any_batching_and_any_rebuild_give_the_same_examples(seed, cuts, random)
     join, sent, counts, start = Join(ledger.settings, ledger.basis, folder), [], Counter(), 0
     for stop in [*sorted(cuts), len(log)]:
         outcome = join.step(log[start:stop], Turn(0, stop))
-        sent, counts, start = sent + outcome.sends, counts + outcome.counts, stop
+        sent, counts, start = sent + [send.message for send in outcome.sends], counts + outcome.counts, stop
         checkpoint, fault = join.checkpoint(), random.choice([None, None, "stop", "crash", "disk lost"])
         join.committed()
         if fault == "stop":
@@ -88,6 +88,9 @@ def test_any_batching_and_any_rebuild_give_the_same_examples(seed, cuts, random)
                 join.redo(log[redo_from:stop], range(redo_from, stop))
             assert join.checkpoint() == checkpoint
             join.resume(checkpoint)
-    examples = [wire.encode(send.message) for send in sent if len(send.message.rows)]
-    assert examples == list(map(wire.encode, ledger.examples))
+    for part in ("rows", "codes"):
+        batched, single = (
+            [getattr(block, part).tobytes() for block in blocks] for blocks in (sent, ledger.examples)
+        )
+        assert b"".join(batched) == b"".join(single)
     assert (counts, join.status()) == (ledger.counts, ledger.join.status())

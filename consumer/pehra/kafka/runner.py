@@ -115,9 +115,9 @@ class Runner:
         for job in self._jobs.values():
             if on_time or job.is_hop:
                 self._run(job, [task for task in tasks if task.job is job], now_ms, chores)
-        due = [task for task in tasks if task.must_commit(now_ms)]
-        # Idle tasks join in now and then, so that a restore finds their checkpoints near the topic's end.
-        self._commit(tasks if due and chores else due)
+        if any(task.must_commit(now_ms) for task in tasks):
+            # Idle tasks join in now and then, so that a restore finds their checkpoints near the topic's end.
+            self._commit([task for task in tasks if chores or task.joins_commit(now_ms)])
         if chores:
             self._chores_ms = now_ms
             self._do_chores()

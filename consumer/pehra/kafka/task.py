@@ -22,6 +22,8 @@ Key = tuple[str, int]
 _SENDER_BITS = 52  # it travels as a float
 _RELAY_COMMIT_MS = 250
 """No payment waits for the checkpoint of a task that relays. It only shortens the redo after a crash."""
+_SILENT_COMMIT_MS = 2000
+"""Any other task that has sent nothing waits this long for a transaction that it can join."""
 
 
 class Queue(NamedTuple):
@@ -150,7 +152,12 @@ class Task:
     def must_commit(self, now_ms: int) -> bool:
         if self.outbox or self.undealt:
             return True
-        return bool(self.steps) and (not self.job.relay_key or now_ms - self.committed_ms > _RELAY_COMMIT_MS)
+        wait_ms = _RELAY_COMMIT_MS if self.job.relay_key else _SILENT_COMMIT_MS
+        return bool(self.steps) and now_ms - self.committed_ms > wait_ms
+
+    def joins_commit(self, now_ms: int) -> bool:
+        """Whether it takes part in a transaction that another task needs."""
+        return self.must_commit(now_ms) or (bool(self.steps) and not self.job.relay_key)
 
     def take(self, records: list[Message]) -> list[Message]:
         """Move past these records. Returns those that are for the stage."""

@@ -1,11 +1,9 @@
 """How labels and silence become examples for the trainer."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from pehra.arrays import joined
 from pehra.compiled import Array, Record, kernel
 from pehra.labels.rule import OUTCOMES, apply_label, reportable, verdict
 from pehra.messages.events import FRAUD, UNKNOWN
@@ -21,19 +19,6 @@ class Changes(NamedTuple):
 
     rows: Array
     codes: Array
-
-    @classmethod
-    def join(cls, parts: "list[Changes]") -> "Changes":
-        return cls(joined([part.rows for part in parts]), np.concatenate([part.codes for part in parts]))
-
-    def split(self, most: int) -> "Iterator[Changes]":
-        rows, codes = self
-        while len(rows) > most:
-            sampled = np.count_nonzero(rows["sampled"][:most])
-            yield Changes(rows[:most], codes[:sampled])
-            rows, codes = rows[most:], codes[sampled:]
-        if len(rows):
-            yield Changes(rows, codes)
 
 
 def of_labels(

@@ -1,6 +1,7 @@
 """Turns what the stages did into metrics and log lines. Work is counted only once it is committed."""
 
 import logging
+import os
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -79,7 +80,7 @@ class Monitor:
 
     def _trained(self, examples: Examples) -> None:
         rows = examples.rows
-        reports = rows[rows["updates_reputation"] & (rows["now"] == FRAUD)]
+        reports = rows.compress(rows["updates_reputation"] & (rows["now"] == FRAUD))
         delays_s = (reports["label_ms"] - reports["payment"]["time_ms"]).clip(0) / 1000
         self.metrics.histograms["report_delay_seconds"].observe(delays_s)
         self._regret = self._regret or LiveRegret(self._basis, self._regret_cpu_share)
@@ -134,7 +135,9 @@ class Monitor:
     def disk(self, folder: Path, free_bytes: int) -> None:
         self.metrics.set("disk_free_bytes", free_bytes)
         with suppress(FileNotFoundError):  # a segment may expire during the count
-            self.metrics.set("disk_cache_bytes", sum(path.stat().st_size for path in folder.glob("*/*")))
+            caches = [entry.path for entry in os.scandir(folder) if entry.is_dir()]
+            sizes = (file.stat().st_size for cache in caches for file in os.scandir(cache))
+            self.metrics.set("disk_cache_bytes", sum(sizes))
 
     def transaction(self, outcome: str) -> None:
         self.metrics.add("transactions", outcome)

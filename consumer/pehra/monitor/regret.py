@@ -67,12 +67,12 @@ class Evidence:
         self._lock = Lock()
 
     def add(self, examples: Examples) -> None:
-        sampled = examples.rows.take(examples.rows["sampled"].nonzero()[0])
-        if not len(for_weights := sampled["updates_weights"].nonzero()[0]):
+        sampled = examples.rows["sampled"].nonzero()[0]
+        if not len(for_weights := examples.rows["updates_weights"][sampled].nonzero()[0]):
             return
-        codes = self._basis.adopt_codes(examples.features, examples.codes[for_weights])
+        codes = self._basis.adopt_codes(examples.features, examples.codes.take(for_weights, axis=0))
         with self._lock:
-            self._queued.append((sampled.take(for_weights), codes))
+            self._queued.append((examples.rows.take(sampled[for_weights]), codes))
             self._queued_rows += len(for_weights)
             if self._queued_rows >= self._capacity // 4:
                 self._sample_queued()

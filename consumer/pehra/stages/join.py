@@ -14,16 +14,16 @@ import numpy as np
 from pehra.arrays import conformed, joined
 from pehra.compiled import Array
 from pehra.errors import DamagedCache, PehraError
-from pehra.labels.examples import Changes
 from pehra.labels.rule import KNOWN
 from pehra.labels.waiting import HELD, PENDING, WaitingLabels
 from pehra.messages import wire
 from pehra.messages.events import Labels
-from pehra.messages.internal import EXAMPLE, CarriedOver, Examples, LabelProgress, Scored, Suspects
+from pehra.messages.internal import CarriedOver, LabelProgress, Scored, Suspects
 from pehra.model.basis import Basis
 from pehra.settings import Settings
-from pehra.stages.fold import BLOCK_ROWS, Outcome, Send, Stage, Stream, Turn
-from pehra.stages.label_matcher import LabelMatcher, Matched
+from pehra.stages.fold import BLOCK_ROWS, Outcome, Stage, Turn
+from pehra.stages.join_output import JoinOutput
+from pehra.stages.label_matcher import LabelMatcher
 from pehra.stages.turns import take_turns
 from pehra.storage.cache import BUFFER_ROWS, SEGMENTS_A_WINDOW, Cache
 from pehra.storage.folder import CacheFolder
@@ -55,39 +55,39 @@ class Join(Stage[Entry]):
         self._unsaved, self._is_committed = 0, True
 
     def step(self, messages: Sequence[Entry], turn: Turn) -> Outcome:
-        outcome, self._is_committed = Outcome(), False
+        output, self._is_committed = JoinOutput(self._basis.names, self.state), False
         labels = LabelMatcher(self._rules, self.cache, self._waiting, self.state)
         with self._folder.guarded():
             for kind, grouped in groupby(messages, type):
                 run: list[Any] = list(grouped)
                 if kind is Scored:
-                    self._take_payments(run, outcome)
+                    self._take_payments(run, output)
                 else:
                     for message in run:
-                        self._take(message, labels, outcome)
+                        self._take(message, labels, output)
         self._offset = turn.offset
         self._unsaved += _ROWS_A_MESSAGE * len(messages)
-        return outcome
+        return output.finish()
 
-    def _take(self, message: Entry, labels: LabelMatcher, outcome: Outcome) -> None:
+    def _take(self, message: Entry, labels: LabelMatcher, output: JoinOutput) -> None:
         state = self.state
         match message:
             case LabelProgress():
-                self._take_mark(message, labels, outcome)
+                self._take_mark(message, labels, output)
             case Labels():
-                self._pass_on(labels.take(message.rows), outcome)
+                output.add_labels(labels.take(message.rows))
                 self._unsaved += len(message.rows)
             case Suspects():
-                self._pass_on(labels.end_hold(message.release), outcome)
+                output.add_labels(labels.end_hold(message.release))
             case CarriedOver():
-                fresh = self._take_payments([message], outcome, conformed(message.known, KNOWN))
+                fresh = self._take_payments([message], output, conformed(message.known, KNOWN))
                 state.waiting -= fresh if message.turns else 0
                 state.between_turns += fresh if message.turns == 1 else 0
             case CarriedLabels():
                 state.outages, state.delays = message.outages, message.delays
-                self._pass_on(labels.adopt(conformed(message.rows, PENDING)), outcome)
+                output.add_labels(labels.adopt(conformed(message.rows, PENDING)))
 
-    def _take_payments(self, blocks: Sequence[Scored], outcome: Outcome, known: Array | None = None) -> int:
+    def _take_payments(self, blocks: Sequence[Scored], output: JoinOutput, known: Array | None = None) -> int:
         """Returns how many of them were not in the cache yet."""
         payments = joined([block.rows for block in blocks])
         codes = np.concatenate([self._basis.adopt_codes(block.features, block.codes) for block in blocks])
@@ -98,28 +98,23 @@ class Join(Stage[Entry]):
         fresh = self.cache.append(Cached(payments, codes, known))
         self._waiting.match(payments["id"])
         self.state.note_payments(payments, fresh)
-        outcome.counts["repeats", "join"] += len(payments) - fresh
+        output.count_repeats(len(payments) - fresh)
         self._unsaved += len(payments)
         return fresh
 
-    def _take_mark(self, mark: LabelProgress, labels: LabelMatcher, outcome: Outcome) -> None:
+    def _take_mark(self, mark: LabelProgress, labels: LabelMatcher, output: JoinOutput) -> None:
         state = self.state
         state.note_mark(mark, self._rules.window_ms)
-        self._pass_on(labels.match(idle=mark.written_ms - state.busy_ms > _IDLE_MS), outcome)
+        output.add_labels(labels.match(idle=mark.written_ms - state.busy_ms > _IDLE_MS))
         read_ms = state.watermark.at(state.time.now_ms)
-        reported_until_ms = state.outages.alive_until(read_ms)
-        if turns := list(take_turns(self.cache, state, self._rules, reported_until_ms)):
-            self._send(Changes.join(turns), outcome)
-        if state.in_backlog and state.reported_ms != state.time.now_ms:
+        alive_until_ms = state.outages.alive_until(read_ms)
+        for changes in take_turns(self.cache, state, self._rules, alive_until_ms):
+            output.add(changes)
+        if state.in_backlog:
             state.reported_ms = state.time.now_ms
-            no_codes = np.zeros((0, len(self._basis.names)), np.uint16)
-            progress = Examples(np.zeros(0, EXAMPLE), self._basis.names, no_codes, state.reported_ms)
-            outcome.sends.append(Send(Stream.EXAMPLES, progress))
         # In a backlog one scorer may be ahead of another, so a payment that seems overdue may yet come.
-        self._pass_on(
-            labels.expire(payments_may_lag=mark.written_ms - state.backlog_ms <= MINUTE_MS), outcome
-        )
-        self._expire_payments(read_ms, reports_stopped=reported_until_ms < read_ms)
+        output.add_labels(labels.expire(payments_may_lag=mark.written_ms - state.backlog_ms <= MINUTE_MS))
+        self._expire_payments(read_ms, reports_stopped=alive_until_ms < read_ms)
 
     def _expire_payments(self, read_ms: int, reports_stopped: bool) -> None:
         state, window_ms = self.state, self._rules.window_ms
@@ -129,19 +124,6 @@ class Join(Stage[Entry]):
         if self.cache.expire(min(state.time.settled_ms, read_ms) - window_ms, state.time.now_ms, keep_from):
             state.fit(self.cache.stop - self.cache.start)
             self._unsaved += _SNAPSHOT_ROWS // SEGMENTS_A_WINDOW  # so that expired files do not pile up
-
-    def _pass_on(self, matched: Matched, outcome: Outcome) -> None:
-        for name, count in matched.outcomes.items():
-            if count:
-                outcome.counts["labels", name] += count
-        if matched.changes:
-            self._send(matched.changes, outcome)
-
-    def _send(self, changes: Changes, outcome: Outcome) -> None:
-        for rows, codes in changes.split(BLOCK_ROWS):
-            message = Examples(rows, self._basis.names, codes, rule_sets=tuple(self.state.rule_sets.values()))
-            outcome.sends.append(Send(Stream.EXAMPLES, message))
-            self.state.rule_sets.clear()
 
     def carried_over(self) -> Iterator[CarriedOver]:
         """The whole cache, for a warm start: reports on the history will keep coming for a window."""
