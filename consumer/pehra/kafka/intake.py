@@ -32,7 +32,9 @@ class Intake:
 
     def gather(self, pace: Pace) -> bool:
         """Wait for the next turn. Returns False if it has come early, and is only for payments mid-way."""
-        due_s = self._gathered_s + pace.turn_ms / 1000
+        # Turns fall on multiples of the wall clock, so that scorers pass each other payments at one moment.
+        turn_s = pace.turn_ms / 1000
+        due_s = self._gathered_s + turn_s - (self._gathered_s + time.time() - time.monotonic()) % turn_s
         self._fetch(0)
         while self._fetched < (1 if self._idle else pace.turn_records) and time.monotonic() < due_s:
             if any(self._tasks[key].job.is_hop for key in self._queues):
