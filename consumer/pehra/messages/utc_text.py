@@ -6,6 +6,7 @@ from pehra.compiled import Array, inlined, kernel
 from pehra.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 
 _PATTERN = np.frombuffer(b"0000-00-00T00:00:00.000Z ", np.uint8).copy()
+_LAST_DIGITS = (3, 6, 9, 12, 15, 18, 22)  # where each number ends in the pattern
 _DAYS_BEFORE_1970 = 719_468  # since 1 March of the year 0
 
 
@@ -23,23 +24,15 @@ def _write(times_ms: Array) -> Array:
     texts = np.empty((len(times_ms), len(_PATTERN)), np.uint8)
     for i, time_ms in enumerate(times_ms):
         year, month, day = _date(time_ms // DAY_MS)
-        text = texts[i]
+        hour, minute, second = time_ms // HOUR_MS % 24, time_ms // MINUTE_MS % 60, time_ms // SECOND_MS % 60
         for at in range(len(_PATTERN)):
-            text[at] = _PATTERN[at]
-        _digits(text[0:4], year)
-        _digits(text[5:7], month)
-        _digits(text[8:10], day)
-        _digits(text[11:13], time_ms // HOUR_MS % 24)
-        _digits(text[14:16], time_ms // MINUTE_MS % 60)
-        _digits(text[17:19], time_ms // SECOND_MS % 60)
-        _digits(text[20:23], time_ms % SECOND_MS)
+            texts[i, at] = _PATTERN[at]
+        for part, number in enumerate((year, month, day, hour, minute, second, time_ms % SECOND_MS)):
+            at = _LAST_DIGITS[part]
+            while number:
+                texts[i, at] += number % 10
+                at, number = at - 1, number // 10
     return texts
-
-
-@inlined
-def _digits(text: Array, number: int) -> None:
-    for at in range(len(text) - 1, -1, -1):
-        text[at], number = ord("0") + number % 10, number // 10
 
 
 @inlined
