@@ -6,7 +6,8 @@ import pytest
 from confluent_kafka import Message
 
 from pehra.kafka.cluster import Cluster
-from pehra.kafka.task import Job, Task
+from pehra.kafka.job import Job
+from pehra.kafka.task import Task
 from pehra.messages.incoming import Parser
 from pehra.service import decoding
 from pehra.settings import Settings

@@ -13,10 +13,10 @@ from pehra.features.payee import PAYEE
 from pehra.features.payer import PROFILE
 from pehra.features.recent_ids import IdPage
 from pehra.features.tracker import Page
+from pehra.kafka.checkpoint import Checkpoint, Landmark
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.records import records_of
 from pehra.kafka.start import Start
-from pehra.kafka.task import Checkpoint, Landmark
 from pehra.labels.delays import ReportDelays
 from pehra.labels.outage import OutageDetector
 from pehra.labels.rule import KNOWN

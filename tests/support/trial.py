@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 from confluent_kafka import KafkaException
 
+from pehra.kafka.checkpoint import Checkpoint, checkpoint_key
 from pehra.kafka.cluster import Cluster
-from pehra.kafka.task import Checkpoint, checkpoint_key
 from pehra.kafka.topics import USERS
 from pehra.messages import wire
 from pehra.messages.internal import Examples

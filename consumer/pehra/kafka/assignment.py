@@ -8,8 +8,9 @@ from confluent_kafka import Consumer, TopicPartition
 from pehra.kafka.clients import look_up
 from pehra.kafka.contract import Observer
 from pehra.kafka.intake import Intake
+from pehra.kafka.job import Job, Key
 from pehra.kafka.restore import Restorer
-from pehra.kafka.task import Job, Key, Task
+from pehra.kafka.task import Task
 
 log = logging.getLogger(__name__)
 

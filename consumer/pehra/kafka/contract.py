@@ -6,8 +6,8 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 from confluent_kafka import Message
 
 from pehra.kafka.cluster import Cluster
+from pehra.kafka.job import Job, Key
 from pehra.kafka.reader import Reader
-from pehra.kafka.task import Job, Key
 from pehra.stages.fold import Outcome, Stage
 from pehra.storage.state_dir import StateDir
 

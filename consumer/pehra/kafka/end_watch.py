@@ -1,9 +1,9 @@
-"""Tells the label router, about once a second, whether it has read its partition to the end."""
+"""Tells a stage, about once a second, whether it has read its partition to the end."""
 
 from confluent_kafka import KafkaException
 
+from pehra.kafka.job import Key
 from pehra.kafka.reader import Reader
-from pehra.kafka.task import Key
 from pehra.stages.fold import Position
 
 _TIMEOUT_S = 0.5
@@ -29,7 +29,7 @@ class EndWatch:
                 self._count_partitions(topic, now_ms)
                 self._goals[key] = self._reader.bounds(topic, partition, _TIMEOUT_S)[1]
             except KafkaException:
-                return []  # with no word, JOIN takes nothing for silence
+                return []  # With no mark, JOIN waits, and does not take a missing report for silence.
         caught_up = key in self._goals and read_to >= self._goals[key]
         if caught_up:
             del self._goals[key]

@@ -8,7 +8,8 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from pehra.kafka.clients import SPOILT, refuse_if_denied, waiting
 from pehra.kafka.contract import Pace
-from pehra.kafka.task import Job, Key, Queue, Task, records_from
+from pehra.kafka.job import Job, Key, Queue, records_from
+from pehra.kafka.task import Task
 
 _MOST_AT_ONCE = 10_000
 _MOST_QUEUED = 50_000
@@ -28,10 +29,10 @@ class Intake:
         self._paused: set[Key] = set()
         self._gathered_s, self._fetched = 0.0, 0
         self._idle = False
-        """Whether the last turn had no input, so that the next record need not wait for company."""
+        """Whether the last turn had no input. The next record then starts a turn at once."""
 
     def gather(self, pace: Pace) -> bool:
-        """Wait for the next turn. Returns False if it has come early, and is only for payments mid-way."""
+        """Wait for the next turn. Returns False if it is early, for payments from another scorer's hop."""
         # Turns fall on multiples of the wall clock, so that scorers pass each other payments at one moment.
         turn_s = pace.turn_ms / 1000
         due_s = self._gathered_s + turn_s - (self._gathered_s + time.time() - time.monotonic()) % turn_s

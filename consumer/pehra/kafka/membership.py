@@ -12,7 +12,7 @@ from xxhash import xxh32_hexdigest
 from pehra.errors import PehraError
 from pehra.kafka.clients import refuse_if_denied, waiting
 from pehra.kafka.cluster import Cluster
-from pehra.kafka.task import Key
+from pehra.kafka.job import Key
 
 _LEAVE_S = 3.0
 
@@ -35,7 +35,7 @@ class Peers:
         self.instance_id = ".".join([_digest(writer), secrets.token_hex(4), *self._shared.values()])
 
     def await_agreement(self, stop: Event) -> None:
-        """A member that was killed stays listed for a session, so it gets that long to go."""
+        """Refuse to join members with other settings. Wait out a session, in case they are dead."""
         deadline_s = time.monotonic() + self._cluster.settings.kafka.session_timeout_ms / 1000 + 1
         while self._disagreement() and time.monotonic() < deadline_s:
             if stop.wait(0.2):
@@ -74,7 +74,7 @@ class Membership:
         self.partitions: set[Key] | None = None
         """None while the group rebalances, or has lost sight of this process."""
         self.generation: object = None
-        """As of the assignment. One taken later, after an expulsion, would be blank and so never fenced."""
+        """The group's metadata at the assignment. After an expulsion it is blank, and would fence nothing."""
         self._config, self._topics = cluster.member_config(service, peers.instance_id), topics
         self._incremental, self._changed = cluster.embedded, False
         self._join()

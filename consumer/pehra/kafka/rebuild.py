@@ -4,10 +4,11 @@ import logging
 import time
 from typing import Any
 
+from pehra.kafka.checkpoint import Checkpoint
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.contract import Observer
+from pehra.kafka.job import Job
 from pehra.kafka.reader import Reader
-from pehra.kafka.task import Checkpoint, Job
 from pehra.stages.fold import Stage
 
 _REPORT_EVERY_S = 5.0

@@ -9,8 +9,8 @@ from typing import Any
 
 from confluent_kafka import KafkaError, Message, Producer
 
+from pehra.kafka.job import Key
 from pehra.kafka.records import Records
-from pehra.kafka.task import Key
 from pehra.kafka.transactions import PATIENCE_S, Aborted, connected, produce, refuse_if_hopeless
 
 

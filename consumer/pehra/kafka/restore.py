@@ -10,21 +10,23 @@ from threading import Event, Thread
 from confluent_kafka import KafkaException, TopicPartition
 
 from pehra.errors import DamagedCache
+from pehra.kafka.checkpoint import Checkpoint, Landmark, checkpoint_key
 from pehra.kafka.clients import REQUEST_TIMEOUT_S, waiting
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.contract import Observer
+from pehra.kafka.job import Job, Key
 from pehra.kafka.membership import Peers
 from pehra.kafka.reader import Cancelled
 from pehra.kafka.rebuild import Rebuilder
 from pehra.kafka.start import skipped
-from pehra.kafka.task import Checkpoint, Job, Key, Landmark, Task, checkpoint_key
+from pehra.kafka.task import Task
 from pehra.kafka.topic_ids import TopicId, TopicIds
 from pehra.kafka.transactions import connected
 from pehra.messages import wire
 from pehra.stages.fold import Stream
 
 _LIVING_WRITER_S = 0.25
-"""A living process ends its transaction before a rebalance, and Kafka then needs less than this."""
+"""A transaction that is still open this long after a rebalance belongs to a dead or frozen process."""
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +98,7 @@ class Restorer:
         return not wanted
 
     def _final_checkpoints(self, names: Mapping[Key, bytes]) -> dict[bytes, bytes]:
-        """The previous owner may have a transaction open, with its offsets already accepted."""
+        """Wait for the previous owner's open transaction to end, since it may yet commit a checkpoint."""
         topic, keys = self._cluster.name(Stream.CHECKPOINTS), set(names.values())
         partitions = [TopicPartition(*key) for key in names]
         if not self._decided_soon(partitions):
@@ -145,13 +147,13 @@ class Restorer:
             self._monitor.replaced(topic, partition)
         elif checkpoint.offset < first:
             self._monitor.lost(topic, partition, checkpoint.offset, first)
-        # With other input, positions mean other rows, so the task starts at the oldest under a new name.
+        # With other input, the same positions would mean other rows, so the task becomes a new sender.
         at = Checkpoint(first) if replaced or checkpoint.offset < first else checkpoint
         place = at.offset, at.landmark, topic_id
         return Task(self._cluster, job, partition, stage, *place, stored, checkpoint.serial, at.sender)
 
     def _is_another(self, topic: str, partition: int, topic_id: TopicId | None, at: Checkpoint) -> bool:
-        """Without ids, the last record read must do. It proves nothing if retention has taken it."""
+        """Whether the topic was made anew. With no ids to go by, compare the last record that was read."""
         if topic_id and topic_id.comparable(at.topic_id):
             return topic_id != at.topic_id
         mark = at.landmark

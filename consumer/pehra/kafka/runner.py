@@ -15,11 +15,12 @@ from pehra.kafka.clients import waiting
 from pehra.kafka.contract import Runnable
 from pehra.kafka.end_watch import EndWatch
 from pehra.kafka.intake import InputMoved
+from pehra.kafka.job import Job
 from pehra.kafka.membership import Membership, Peers
 from pehra.kafka.reader import Cancelled, Reader
 from pehra.kafka.relay import Relay
 from pehra.kafka.restore import Restorer
-from pehra.kafka.task import Job, Task, dealt_records, transaction_of
+from pehra.kafka.task import Task, dealt_records, transaction_of
 from pehra.kafka.topic_ids import TopicIds
 from pehra.kafka.transactions import Aborted, InDoubt, Transactions
 from pehra.messages.formats.schema import RegistryDown
@@ -36,7 +37,7 @@ class Runner:
     def __init__(self, service: Runnable, stop: Event) -> None:
         self._service, self._cluster, self._monitor = service, service.cluster, service.monitor
         self._stop, cluster, name = stop, service.cluster, service.name
-        # The host too, because an image or a volume may have been copied with the identity in it.
+        # The id has the host's name too, because a volume may have been copied with the identity in it.
         writer = f"{cluster.group(name)}.{socket.gethostname()}.{service.state_dir.identity}"
         self._transactions = Transactions(cluster.producer_config(writer), stop)
         self._relay = Relay(cluster.relay_config(), stop)
@@ -66,7 +67,7 @@ class Runner:
             self._hand_over()
 
     def _start(self, reader: Reader) -> None:
-        """All that is slow comes before joining, because the group's other members pause for that."""
+        """Do all that is slow before joining the group, because its other members pause during a join."""
         while not self._stop.is_set():
             try:
                 self._transactions.open()
@@ -154,9 +155,9 @@ class Runner:
             self._assignment.own(self._membership.partitions)
             if not self._admitted and self._membership.partitions is not None:
                 with suppress(KafkaException):
-                    self._peers.refuse_disagreement()  # with one that started at the same moment
+                    self._peers.refuse_disagreement()  # Another may have started at the same moment.
                     self._admitted = True
-        self._transactions.open()  # first, for it decides a transaction that was in doubt
+        self._transactions.open()  # This ends a transaction in doubt, whose result the restore must see.
         self._assignment.tend()
         self._acknowledge([task for task in self._assignment.tasks.values() if task.landed])
 

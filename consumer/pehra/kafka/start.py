@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from pehra.kafka.checkpoint import checkpoint_key
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.publish import publish
-from pehra.kafka.task import checkpoint_key
 from pehra.messages import wire
 from pehra.stages.fold import Send, Stream
 

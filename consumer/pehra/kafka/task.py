@@ -1,107 +1,25 @@
 """One stage at work on one partition."""
 
 import secrets
-from bisect import bisect_left
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from confluent_kafka import Message, TopicPartition
-from msgspec import Struct
 
+from pehra.kafka.checkpoint import Checkpoint, Landmark, checkpoint_key
 from pehra.kafka.cluster import Cluster
-from pehra.kafka.reader import Reader
+from pehra.kafka.job import Job, Key
 from pehra.kafka.records import Records, dead_letter, records_of
 from pehra.kafka.topic_ids import TopicId
 from pehra.stages.dealing import deal
 from pehra.stages.fold import BY_KEY, Outcome, Send, Stage, Stream, Turn
-
-Key = tuple[str, int]
-"""A topic and a partition."""
 
 _SENDER_BITS = 52  # it travels as a float
 _RELAY_COMMIT_MS = 250
 """No payment waits for the checkpoint of a task that relays. It only shortens the redo after a crash."""
 _SILENT_COMMIT_MS = 2000
 """Any other task that has sent nothing waits this long for a transaction that it can join."""
-
-
-class Queue(NamedTuple):
-    records: list[Message]
-    unfetched: int
-    """How many offsets of the partition lie beyond them."""
-
-
-class Gate(Protocol):
-    def admit(self, queues: Mapping[Key, Queue], now_ms: int) -> Mapping[Key, int]:
-        """How many records at the front of each queue may pass now."""
-
-
-class Job(NamedTuple):
-    """How to run a stage on the partitions of its input."""
-
-    name: str
-    source: str
-    """A stream, or another key of the cluster's topics."""
-    decode: Callable[[Sequence[Message]], list[Any]]
-    open: Callable[[int, int], Stage[Any]]
-    """Makes the stage, given its partition and the committed offset."""
-    saved: Callable[[Reader, int], Iterable[Any]] = lambda reader, partition: ()
-    """Reads back what the stage saved for a partition."""
-    partitions: int | None = None
-    """How many of the topic's partitions are in use. None means all."""
-    watches_end: bool = False
-    """Whether the stage is told, about once a second, if it has read its partition to the end."""
-    input_expires: bool = False
-    """Whether the stage forgets old input anyway, so that a rebuild does not miss what Kafka has dropped."""
-
-    gate: Gate | None = None
-    """Decides when the records that have been fetched may reach the stage."""
-    relay_key: str | None = None
-    """If set, the stage's payments go on with no transaction, under this key. A resize changes the key."""
-    hop_key: str | None = None
-    """If set, its input is relayed under this key, by a stage that has just run."""
-
-    @property
-    def is_hop(self) -> bool:
-        return self.hop_key is not None
-
-    def current(self, records: list[Message]) -> list[Message]:
-        """Nothing fences a relay, so leave out what comes from a process that slept through a resize."""
-        if self.hop_key is None:
-            return records
-        return [record for record in records if record.key() in (None, self.hop_key.encode())]
-
-    def uses(self, partition: int) -> bool:
-        return self.partitions is None or partition < self.partitions
-
-
-class Landmark(Struct, frozen=True):
-    """The last record read. A topic that was deleted and made again has another one at that offset."""
-
-    offset: int
-    time_ms: int
-
-    @classmethod
-    def of(cls, record: Message) -> "Landmark":
-        return cls(record.offset() or 0, record.timestamp()[1])
-
-
-class Checkpoint(Struct, frozen=True, tag="checkpoint"):
-    """A task's place. The group's offsets would do, but Kafka drops them after an idle week."""
-
-    offset: int
-    state: bytes = b""
-    landmark: Landmark | None = None
-    topic_id: TopicId | None = None
-    writer: str = ""
-    """The transactional id that committed it."""
-    serial: int = 0
-    """Counts the partition's commits, so that no two checkpoints are alike."""
-    partitions: int = 0
-    """The `kafka.partitions` of its writer, by which a process that slept through a resize is stopped."""
-    sender: int = 0
-    """The name under which the task numbers the rows that it sends to the next hop."""
 
 
 class Step(NamedTuple):
@@ -134,7 +52,7 @@ class Task:
     """Whether a commit that was in doubt has been found in Kafka, so that `committed` is due."""
     committed_ms: int = 0
     _repeatable: bool = True
-    """Whether a redo from the last checkpoint would send the same rows, under the same name."""
+    """Whether a redo from the last checkpoint would send the same rows, as the same sender."""
     _before: tuple[int, Landmark | None] = (0, None)
     _offered: bytes | None = None
     _stepped_to: int | None = None
@@ -146,7 +64,7 @@ class Task:
 
     @property
     def may_relay(self) -> bool:
-        """Otherwise its payments go into the next transaction, along with its checkpoint."""
+        """Whether its payments can go on now. If not, they wait for its next transaction."""
         return self.job.relay_key is not None and self._repeatable
 
     def must_commit(self, now_ms: int) -> bool:
@@ -182,7 +100,8 @@ class Task:
             else:
                 self.outbox.append(records_of(self.cluster, send))
         if outcome.rejections:
-            # Under mended settings a redo would read these, and the next hop would take them for resends.
+            # With corrected settings a redo might accept these records. Had later rows been relayed by then,
+            # the next hop would drop them as resends, and they would be neither scored nor dead letters.
             self._repeatable = False
             self.outbox += [dead_letter(self.cluster, records[r.index], r) for r in outcome.rejections]
         if self.outbox or self.offset != self._stepped_to:
@@ -224,16 +143,8 @@ def dealt_records(tasks: Sequence[Task], key: str | None = None) -> list[Records
 
 
 def transaction_of(tasks: Sequence[Task], writer: str) -> list[Records]:
-    """All that these tasks have to commit. Dealt payments come first, so that no outcome precedes its own."""
+    """All that these tasks have to commit. Payments come first, since the outbox may hold labels for them."""
     return [
         *dealt_records(tasks),
         *(each for task in tasks for each in (*task.outbox, task.checkpoint(writer))),
     ]
-
-
-def records_from(records: list[Message], offset: int) -> list[Message]:
-    return records[bisect_left(records, offset, key=lambda record: record.offset() or 0) :]
-
-
-def checkpoint_key(cluster: Cluster, source: str, partition: int | Literal["start"]) -> str:
-    return f"{cluster.name(source).removeprefix(cluster.settings.kafka.prefix)}/{partition}"

@@ -48,7 +48,7 @@ class Transactions:
         return self._producer
 
     def commit(self, outputs: Sequence[Records], offsets: list[TopicPartition], group: object) -> None:
-        """The offsets go first: they make the group refuse a member that has lost its partitions."""
+        """Send the offsets first, since that is when the group refuses a member that has lost its place."""
         producer = self.open()
         written = ", ".join(sorted({records.topic for records in outputs}))
         self._trying_since_s = self._trying_since_s or time.monotonic()

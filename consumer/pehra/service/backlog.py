@@ -12,7 +12,7 @@ from contextlib import suppress
 import numpy as np
 from confluent_kafka import Message
 
-from pehra.kafka.task import Key, Queue, records_from
+from pehra.kafka.job import Key, Queue, records_from
 from pehra.messages.formats.schema import RegistryDown
 from pehra.messages.incoming import Parser
 from pehra.messages.timekeeper import Timekeeper
@@ -32,8 +32,8 @@ _STEPS_LEFT = 32
 log = logging.getLogger(__name__)
 
 
-class _Timeline:
-    """The clock at every few records of one queue. A timekeeper reads it, so wrong dates hold nothing up."""
+class _QueueClock:
+    """Payment time at every few records of one queue, judged as in ROUTE, so a wrong date stops nothing."""
 
     def __init__(self, parser: Parser, every: int) -> None:
         self.every, self.offsets, self.times_ms = every, np.zeros(0, int), np.zeros(0, int)
@@ -74,7 +74,7 @@ class BacklogGate:
         """The payment time that the learner last said it had reached."""
         self._wait_ms, self._late_after_ms = settings.labels.wait_ms, settings.decisions.late_after_ms
         self._parser, self._started_ms = parser, time.time_ns() // 1_000_000
-        self._timelines: dict[Key, _Timeline] = {}
+        self._timelines: dict[Key, _QueueClock] = {}
         self._every, self._goal_ms = _SAMPLE_EVERY, 0
         self._heard: tuple[int, int] | None = None
         """`learnt_ms`, and since when it has been so while a backlog was waiting."""
@@ -111,15 +111,15 @@ class BacklogGate:
             self._heard = self.learnt_ms, now_ms
         return self.learnt_ms < self._goal_ms and now_ms - self._heard[1] < PATIENCE_MS
 
-    def _follow(self, queues: Mapping[Key, Queue]) -> list[_Timeline]:
+    def _follow(self, queues: Mapping[Key, Queue]) -> list[_QueueClock]:
         """Returns the timelines that have a payment in them."""
         known = {key: timeline for key, timeline in self._timelines.items() if timeline.every == self._every}
-        self._timelines = {key: known.get(key) or _Timeline(self._parser, self._every) for key in queues}
+        self._timelines = {key: known.get(key) or _QueueClock(self._parser, self._every) for key in queues}
         for key, timeline in self._timelines.items():
             timeline.follow(queues[key])
         return [timeline for timeline in self._timelines.values() if len(timeline.times_ms)]
 
-    def _step_from(self, first_ms: int, timelines: list[_Timeline]) -> int:
+    def _step_from(self, first_ms: int, timelines: list[_QueueClock]) -> int:
         fewest, most = _FEWEST_ROWS // self._every, _STEP_ROWS // self._every
         times_ms = np.sort(np.concatenate([timeline.times_ms[: most + 1] for timeline in timelines]))
         few_ms, many_ms = times_ms.take([fewest, most], mode="clip").tolist()

@@ -8,8 +8,8 @@ from confluent_kafka import Message
 
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.contract import Pace
+from pehra.kafka.job import Job, Key
 from pehra.kafka.reader import Reader
-from pehra.kafka.task import Job, Key
 from pehra.messages import wire
 from pehra.model.basis import Basis
 from pehra.monitor.monitor import Monitor

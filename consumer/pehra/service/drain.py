@@ -7,11 +7,13 @@ from contextlib import ExitStack
 from typing import Any
 
 from pehra.errors import DamagedCache, PehraError
+from pehra.kafka.checkpoint import Checkpoint
 from pehra.kafka.cluster import Cluster
+from pehra.kafka.job import Job
 from pehra.kafka.reader import Reader
 from pehra.kafka.rebuild import Rebuilder
 from pehra.kafka.records import Records
-from pehra.kafka.task import Checkpoint, Job, Task, transaction_of
+from pehra.kafka.task import Task, transaction_of
 from pehra.kafka.transactions import connected, produce
 from pehra.monitor.monitor import Monitor
 from pehra.service import stored

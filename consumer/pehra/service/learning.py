@@ -10,7 +10,7 @@ from confluent_kafka import Message
 from pehra.errors import DamagedCache, FormatError, PehraError
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.contract import Pace
-from pehra.kafka.task import Job, Key
+from pehra.kafka.job import Job, Key
 from pehra.kafka.topics import label_topics
 from pehra.messages import wire
 from pehra.messages.incoming import Parser

@@ -16,11 +16,11 @@ from confluent_kafka.admin import NewPartitions
 from msgspec import structs
 
 from pehra.errors import PehraError
+from pehra.kafka.checkpoint import Checkpoint, checkpoint_key
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.reader import Reader
 from pehra.kafka.records import records_of
 from pehra.kafka.start import Start
-from pehra.kafka.task import Checkpoint, checkpoint_key
 from pehra.messages import wire
 from pehra.messages.questions import RESIZED, Answer
 from pehra.monitor.monitor import Monitor
@@ -32,7 +32,7 @@ from pehra.settings import Settings
 from pehra.stages import resizing
 from pehra.stages.fold import Send, Stream
 from pehra.stages.hops import READ_FROM, SAVED_IN
-from pehra.stages.memory import Memory, Replayed, dealt
+from pehra.stages.memory import Memory, Replayed, dealt_pages
 
 _TIMEOUT_S = 120
 
@@ -122,7 +122,7 @@ def _new_layout(old: Cluster, new: Cluster, reader: Reader, stages: dict[str, li
     ]
     return chain(
         saved,
-        *(dealt([stage.memory for stage in stages[source]], count) for source in READ_FROM.values()),
+        *(dealt_pages([stage.memory for stage in stages[source]], count) for source in READ_FROM.values()),
         resizing.thresholds(stages[Stream.PAYMENTS], count),
         resizing.ledger(stages[Stream.LEDGER], count),
         list(_restamped(old, reader, count)),

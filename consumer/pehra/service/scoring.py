@@ -12,8 +12,8 @@ from pehra.decisions.rules import Rules
 from pehra.errors import FormatError, PehraError
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.contract import Pace
+from pehra.kafka.job import Job
 from pehra.kafka.reader import Reader
-from pehra.kafka.task import Job
 from pehra.messages import wire
 from pehra.messages.hashing import Hasher
 from pehra.messages.incoming import Parser

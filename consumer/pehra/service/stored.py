@@ -6,9 +6,9 @@ from typing import Any
 
 from pehra.errors import FormatError, PehraError
 from pehra.features.reputation import Reputation
+from pehra.kafka.checkpoint import Checkpoint, checkpoint_key
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.reader import Reader
-from pehra.kafka.task import Checkpoint, checkpoint_key
 from pehra.messages import wire
 from pehra.messages.internal import Reputations
 from pehra.model.learner import LearnerState

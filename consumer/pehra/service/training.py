@@ -6,11 +6,13 @@ from functools import partial
 from typing import Any
 
 from pehra.decisions.rule_grades import RuleGrades
+from pehra.kafka.checkpoint import Checkpoint
 from pehra.kafka.cluster import Cluster
+from pehra.kafka.job import Job
 from pehra.kafka.publish import publish_records
 from pehra.kafka.reader import Reader
 from pehra.kafka.rebuild import Rebuilder
-from pehra.kafka.task import Checkpoint, Job, Task, transaction_of
+from pehra.kafka.task import Task, transaction_of
 from pehra.messages import wire
 from pehra.model.basis import Basis
 from pehra.model.grades import Grades

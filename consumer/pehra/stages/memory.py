@@ -21,7 +21,7 @@ from pehra.settings import Settings
 from pehra.stages.fold import Send, Turn
 from pehra.stages.hops import READ_FROM, SAVED_IN, hops
 from pehra.stages.order.resends import ResendFilter
-from pehra.stages.order.waiting_room import GIVE_UP, Mark, WaitingRoom
+from pehra.stages.order.waiting_room import GIVE_UP, RoomState, WaitingRoom
 from pehra.stages.page_records import PageRecords
 from pehra.stages.paging import Pager, Round
 from pehra.units import DAY_MS
@@ -35,7 +35,7 @@ class Replayed(Struct, frozen=True, tag="replayed"):
     imported_ms: int
 
     def covers(self, payments: Array) -> Array:
-        """Never one that arrives after the import: whatever its date, somebody is waiting for its score."""
+        """Which payments the history had. One that came after the import is new, whatever its date."""
         covered: Array = (payments["time_ms"] < self.until_ms) & (payments["arrived_ms"] < self.imported_ms)
         return covered
 
@@ -44,10 +44,10 @@ HopMessage = Payments | Erase
 Remembered = Page | IdPage | Replayed
 
 
-class Moment(Struct, frozen=True):
+class RestartPoint(Struct, frozen=True):
     """What a redo needs, besides the pages, to start at one offset."""
 
-    room: Mark
+    room: RoomState
     ids: int = 0
     positions: dict[int, int] = {}
     """The highest that had come from each sender."""
@@ -55,7 +55,7 @@ class Moment(Struct, frozen=True):
 
 class MemoryCheckpoint(Struct, frozen=True):
     rounds: dict[str, Round]
-    moments: dict[int, Moment] = {}
+    moments: dict[int, RestartPoint] = {}
     """By offset, for each that a redo may have to start from."""
 
 
@@ -81,10 +81,10 @@ class Memory:
         self._replayed: Replayed | None = None
         self._unsaved = 0
         self._room, self._partition, self._offset = WaitingRoom(by), partition, offset
-        self._moments: dict[int, Moment] = {}
+        self._restart_points: dict[int, RestartPoint] = {}
         self.resends = ResendFilter()
         self._rereading = 0, ResendFilter()
-        """A redo refills the room from before its moment. Up to that offset, it needs a filter of its own."""
+        """A redo may read from before its restart point, where `resends` would drop every row."""
         self._ids = RecentIds() if by == hops(settings)[0] else None
 
     def __len__(self) -> int:
@@ -131,7 +131,7 @@ class Memory:
         return {name: tracker.observe(payments) for name, tracker in self.trackers.items()}
 
     def _mark_repeats(self, payments: Payments) -> None:
-        """The first hop finds them for all. They still travel on, since each may bring a new outcome."""
+        """Only the first hop looks for repeats. They still travel on, since one may bring a new outcome."""
         payments.rows["repeat"] |= self.replayed(payments)
         if self._ids:
             self._ids.mark(payments.rows)
@@ -140,7 +140,9 @@ class Memory:
         """The pages that are due, and whatever else the passing of time calls for."""
         self._offset = turn.offset
         ids = self._ids.count if self._ids else 0
-        self._moments[turn.offset] = Moment(self._room.mark(turn.offset), ids, self.resends.highest)
+        self._restart_points[turn.offset] = RestartPoint(
+            self._room.state(turn.offset), ids, self.resends.highest
+        )
         sends = [*self._due_pages(turn, settled_ms), *self._expire_undeclared(turn.now_ms)]
         if self._room.out_of_patience(turn.now_ms):
             sends.append(Send(READ_FROM[self.by], GIVE_UP, self._partition))
@@ -153,7 +155,7 @@ class Memory:
         ]
         for page in pages:
             yield from self._records.write(page)
-        if pages and self._ids:  # a round may begin here, and so a redo
+        if pages and self._ids:  # A redo may start at any page, and needs the ids as they were then.
             yield from (Send(SAVED_IN[self.by], ids, self._partition, ids.key) for ids in self._ids.pages())
 
     def _expire_undeclared(self, now_ms: int) -> Iterator[Send]:
@@ -174,12 +176,14 @@ class Memory:
         rounds = {name: pager.round for name, pager in self._pagers.items()} | self._undeclared
         starts = [offset for each in rounds.values() for offset in (each.complete_from, each.began_at)]
         needed = {self._noted(offset) for offset in (*starts, self._offset)}
-        self._moments = {offset: each for offset, each in self._moments.items() if offset in needed}
-        return MemoryCheckpoint(rounds, self._moments)
+        self._restart_points = {
+            offset: each for offset, each in self._restart_points.items() if offset in needed
+        }
+        return MemoryCheckpoint(rounds, self._restart_points)
 
     def _noted(self, offset: int) -> int:
-        """The last offset up to this one that has a moment, or -1."""
-        return max((noted for noted in self._moments if noted <= offset), default=-1)
+        """The last offset up to this one that has a restart point, or -1."""
+        return max((noted for noted in self._restart_points if noted <= offset), default=-1)
 
     def load(self, saved: Remembered) -> None:
         if isinstance(saved, Replayed):
@@ -200,13 +204,13 @@ class Memory:
             else:
                 self._undeclared[name] = round_
         start = min((pager.round.complete_from for pager in self._pagers.values()), default=self._offset)
-        self._moments = checkpoint.moments
-        moment = self._moments.get(self._noted(start), Moment(Mark(start, {})))
-        self._room, self.resends = WaitingRoom(self.by, moment.room), ResendFilter(moment.positions)
+        self._restart_points = checkpoint.moments
+        point = self._restart_points.get(self._noted(start), RestartPoint(RoomState(start, {})))
+        self._room, self.resends = WaitingRoom(self.by, point.room), ResendFilter(point.positions)
         self._rereading = self._noted(start), ResendFilter()
         if self._ids:
-            self._ids.rewind(moment.ids)
-        return moment.room.reread_from
+            self._ids.rewind(point.ids)
+        return point.room.reread_from
 
     def redo(self, messages: Sequence[HopMessage], offsets: Sequence[int]) -> None:
         for payments, served_at in self._serve(messages, offsets):
@@ -215,7 +219,7 @@ class Memory:
                 pager.redo(payments, served_at)
 
 
-def dealt(memories: Iterable[Memory], partitions: int) -> Iterator[Send]:
+def dealt_pages(memories: Iterable[Memory], partitions: int) -> Iterator[Send]:
     """The pages that new partitions would have saved, had they seen all that these memories have."""
     numbers: Counter[tuple[int, str]] = Counter()
     for memory in memories:

@@ -16,12 +16,12 @@ from pehra.settings import Settings
 from pehra.stages.fold import BLOCK_ROWS, Send, Stream
 from pehra.stages.hops import SAVED_IN, hops
 from pehra.stages.join import Join
-from pehra.stages.memory import Memory, Replayed, dealt
+from pehra.stages.memory import Memory, Replayed, dealt_pages
 from pehra.stages.score import Score, Thresholds
 
 
 def capture(memories: Sequence[Memory], scorer: Score, joiner: Join, until_ms: int) -> WarmStartState:
-    pages = [send.message for send in dealt(memories, 1) if isinstance(send.message, Page)]
+    pages = [send.message for send in dealt_pages(memories, 1) if isinstance(send.message, Page)]
     profiles = [page.rows for page in pages if page.table == "payer"]
     others = [page for page in pages if page.table != "payer"]
     cached = [zstandard.compress(wire.encode(_unversioned(block)), 1) for block in joiner.carried_over()]
@@ -36,7 +36,7 @@ def deal(state: WarmStartState, settings: Settings, now_ms: int) -> Iterator[Sen
     for partition in range(partitions):
         yield from (Send(SAVED_IN[by], replayed, partition, "replayed") for by in hops(settings))
         yield Send(Stream.PROFILES, thresholds, partition, "thresholds")
-    yield from dealt((_memory(state, settings, by) for by in hops(settings)), partitions)
+    yield from dealt_pages((_memory(state, settings, by) for by in hops(settings)), partitions)
     yield from dealt_payments(state.carried_over(), partitions)
 
 

@@ -20,7 +20,7 @@ MOST_AHEAD = 65_536
 """A payment is no longer waited for once a number so much higher has come."""
 
 PATIENCE_MS = MINUTE_MS
-"""Nor once its queue has stood still for this long. Kafka may have dropped it."""
+"""A payment is also given up on once its queue has stood still this long, as Kafka may have dropped it."""
 
 GIVE_UP = Payments(np.zeros(0, PAYMENT), [], {})
 """A stage writes this empty block to its own input when its patience ends, so that a redo sees it too."""
@@ -39,7 +39,7 @@ _SEAT = np.dtype([("come", "?"), ("waiter", "<i4")])
 """For one number: whether it has come, and 1 + the place of an arrival that waits for it."""
 
 
-class Mark(Struct, frozen=True):
+class RoomState(Struct, frozen=True):
     """Enough to rebuild the room as it was, from the input."""
 
     reread_from: int
@@ -47,9 +47,9 @@ class Mark(Struct, frozen=True):
 
 
 class WaitingRoom:
-    def __init__(self, by: str, mark: Mark | None = None) -> None:
+    def __init__(self, by: str, state: RoomState | None = None) -> None:
         self._name = ticket_name(by)
-        self._next = {0: 0} | (mark.next_numbers if mark else {})
+        self._next = {0: 0} | (state.next_numbers if state else {})
         """The lowest number that has not come, for each queue. Payments with no ticket are in queue 0."""
         self._early = np.zeros(0, _ARRIVAL)
         """The tickets that have come before their number was next."""
@@ -101,9 +101,9 @@ class WaitingRoom:
             self._stuck_ms = {}
         return ended
 
-    def mark(self, offset: int) -> Mark:
+    def state(self, offset: int) -> RoomState:
         """For the room as it is now, with the input read up to `offset`."""
-        return Mark(int(self._early["offset"].min(initial=offset)), self._next.copy())
+        return RoomState(int(self._early["offset"].min(initial=offset)), self._next.copy())
 
 
 @kernel
