@@ -116,8 +116,10 @@ def _from_file(payments: PaymentFile, labels: LabelFile, delay_ms: int | None) -
     if delay_ms is not None and not untimed:
         raise PehraError("Every label has its own time, so --label-delay has no use. Give --labels alone.")
     used_ms, after = _delay(delay_ms)
-    rows = labels.matched_to(payments.ids).rows.copy()
-    positions = _positions_of(rows["id"], payments)
+    if ABSENT in (positions := _positions_of(labels.rows["id"], payments)):
+        labels = labels.matched_to(payments.ids)
+        positions = _positions_of(labels.rows["id"], payments)
+    rows = labels.rows.copy()
     # The untimed come first. One whose payment is not in the file is timed from the file's first payment.
     rows["time_ms"][:untimed] = payments.time_ms[positions[:untimed].clip(0)] + used_ms
     order = rows["time_ms"].argsort(kind="stable")

@@ -14,7 +14,7 @@ from pehra.replay.grading.findings import Rejected
 from pehra.replay.ground_truth import UNGRADED, GroundTruth
 from pehra.replay.run import Run
 
-_WRITTEN_AT_ONCE = 500_000
+_WRITTEN_AT_ONCE = 200_000
 _PACKED = (".gz", ".zip", ".zst", ".xlsx", ".parquet")
 
 
@@ -68,7 +68,7 @@ def write_scores(run: Run, truth: GroundTruth, path: Path) -> None:
     for start in range(0, len(run.scores), _WRITTEN_AT_ONCE):
         part = slice(start, min(start + _WRITTEN_AT_ONCE, len(run.scores)))
         columns = {
-            "id": run.payments.ids[part],
+            "id": pl.Series(run.payments.packed_ids.between(part.start, part.stop), dtype=pl.String),
             "score": run.scores[part],
             "action": pl.Series(ACTIONS).gather(run.actions[part]),
             "time_ms": run.payments.time_ms[part],

@@ -1,10 +1,17 @@
-"""Columns that are filled a chunk at a time, without ever being in memory twice."""
+"""Columns that are filled a chunk at a time, and take as little memory as they can."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
+from itertools import pairwise
 
 import numpy as np
+import polars as pl
+import zstandard
+from msgspec import msgpack
 
 from pehra.compiled import Array
+
+_PART_TEXTS = 2048
 
 
 class GrowingColumns:
@@ -48,3 +55,40 @@ def _blank_row(values: Array) -> Array:
 
 def _is_blank(values: Array) -> bool:
     return bool(np.isnan(values).all() if values.dtype.kind == "f" else not values.any())
+
+
+class PackedTexts:
+    """Texts that are kept compressed. Ten million ids would take 400 MB or more as a column of polars."""
+
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+        self._starts = [0]
+        """The position of each part's first text, and then the number of texts."""
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def extend(self, texts: list[str]) -> None:
+        for start in range(0, len(texts), _PART_TEXTS):
+            part = texts[start : start + _PART_TEXTS]
+            # Copied, because zstandard's result keeps the memory that the text had before it was compressed.
+            self._parts.append(bytes(memoryview(zstandard.compress(msgpack.encode(part), level=1))))
+            self._starts.append(len(self) + len(part))
+
+    def between(self, start: int, stop: int) -> list[str]:
+        first, texts = bisect_right(self._starts, start) - 1, []
+        for part in self._parts[first : bisect_left(self._starts, stop)]:
+            texts += msgpack.decode(zstandard.decompress(part))
+        return texts[start - self._starts[first] : stop - self._starts[first]]
+
+    def column(self) -> pl.Series:
+        parts = (pl.Series(self.between(*bounds), dtype=pl.String) for bounds in pairwise(self._starts))
+        return pl.concat([pl.Series(dtype=pl.String), *parts], rechunk=True)
+
+    def in_order(self, order: Array | None) -> "PackedTexts":
+        if order is None:
+            return self
+        column, ordered = self.column(), PackedTexts()
+        for start in range(0, len(order), _PART_TEXTS):
+            ordered.extend(column.gather(order[start : start + _PART_TEXTS]).to_list())
+        return ordered

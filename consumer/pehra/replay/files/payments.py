@@ -19,7 +19,7 @@ from pehra.messages.money import NEGATIVE, ForeignCurrency
 from pehra.messages.vocabulary import Skip, is_missing, word
 from pehra.replay.files.chunk import Chunk
 from pehra.replay.files.formats import opened
-from pehra.replay.files.growing import GrowingColumns
+from pehra.replay.files.growing import GrowingColumns, PackedTexts
 from pehra.replay.files.parquet import table_of
 from pehra.replay.files.rejects import Rejects
 from pehra.replay.files.sheet import Sheet, wanted_names, with_input
@@ -30,7 +30,6 @@ from pehra.units import DAY_MS
 
 _ALWAYS = ("id", "time_ms", "payer", "payee", "amount_paise")
 _OPTIONAL = ("device", "kind", "channel", "mcc", "failed", "went_through")
-_IDS = "\0id"  # no column of the user's has this name
 _IN_SMALLEST_UNITS = re.compile(r"(?i)paise|paisa|(?<![a-z])cents")
 _STRAY_NEGATIVES = 0.25
 """Up to this share of negative amounts are faulty rows. More are a sign of debits among credits."""
@@ -38,7 +37,7 @@ _STRAY_NEGATIVES = 0.25
 
 @dataclass(frozen=True)
 class PaymentFile:
-    ids: pl.Series
+    packed_ids: PackedTexts
     id_hashes: Array
     columns: dict[str, Array]
     """The other parts of a PAYMENT row. An optional field that the file lacks is left out."""
@@ -55,7 +54,12 @@ class PaymentFile:
     """What the user should know of how the file was read."""
 
     def __len__(self) -> int:
-        return len(self.ids)
+        return len(self.packed_ids)
+
+    @property
+    def ids(self) -> pl.Series:
+        """All of them, unpacked afresh at each call."""
+        return self.packed_ids.column()
 
     @property
     def time_ms(self) -> Array:
@@ -72,7 +76,7 @@ class PaymentFile:
         for name, column in self.columns.items():
             rows[name] = column[start:stop]
         signals = {name: column[start:stop].copy() for name, column in self.signals.items()}
-        return Payments(rows, self.ids.slice(start, len(rows)).to_list(), signals)
+        return Payments(rows, self.packed_ids.between(start, stop), signals)
 
 
 def read_payments(path: Path, settings: Settings, as_text: Sequence[str] = ()) -> PaymentFile:
@@ -91,20 +95,16 @@ def payments_from_frame(frame: pl.DataFrame, settings: Settings) -> PaymentFile:
 class _Kept:
     """The rows that have been read so far."""
 
-    def __init__(self) -> None:
-        self.columns, self.signals = GrowingColumns(), GrowingColumns()
-        self._texts: list[pl.DataFrame] = []
+    def __init__(self, as_text: Sequence[str]) -> None:
+        self.ids, self.columns, self.signals = PackedTexts(), GrowingColumns(), GrowingColumns()
+        self.texts = {name: pl.Series(dtype=pl.Categorical) for name in as_text}
 
-    def add(self, payments: Payments, own: Mapping[str, Array], texts: Mapping[str, pl.Series]) -> None:
-        self.columns.extend({name: payments.rows[name] for name in (*_ALWAYS, *_OPTIONAL)} | dict(own))
+    def add(self, payments: Payments, own: dict[str, Array], texts: Mapping[str, pl.Series]) -> None:
+        self.ids.extend(payments.ids)
+        self.columns.extend({name: payments.rows[name] for name in (*_ALWAYS, *_OPTIONAL)} | own)
         self.signals.extend(payments.signals)
-        self._texts.append(pl.DataFrame({_IDS: pl.Series(payments.ids, dtype=pl.String), **texts}))
-
-    def in_time_order(self) -> tuple[dict[str, pl.Series], dict[str, Array], dict[str, Array]]:
-        """The texts, with the ids among them, the numeric columns and the signals."""
-        order, texts = time_order(self.columns["time_ms"]), pl.concat(self._texts)
-        texts = texts if order is None else texts[order]
-        return texts.to_dict(), self.columns.in_order(order), self.signals.in_order(order)
+        for name, cells in texts.items():
+            self.texts[name].append(cells)
 
 
 class _FileReader(PaymentReader):
@@ -154,7 +154,7 @@ def _read(name: str, table: Table, given: Settings, as_text: Sequence[str] = ())
     sheet = Sheet(name, table, reader, required, "--column {}=HEADER")
     _refuse_leak(sheet, given)
     settings = _inferred(sheet, with_input(given, columns=given.input.columns | sheet.titles))
-    reader, kept = _FileReader(settings, as_text), _Kept()
+    reader, kept = _FileReader(settings, as_text), _Kept(as_text)
     for chunk in sheet.chunks(reader, reader.numbers):
         reader.read_into(kept, chunk)
         sheet.tally.add(chunk)
@@ -162,16 +162,17 @@ def _read(name: str, table: Table, given: Settings, as_text: Sequence[str] = ())
     rejects = sheet.rejects()
     if not sheet.tally.kept:
         raise PehraError(" ".join([f"{name} has a header but no payments.", *sheet.tally.notes()]))
-    texts, read, signals = kept.in_time_order()
+    order = time_order(kept.columns["time_ms"])
+    read, signals = kept.columns.in_order(order), kept.signals.in_order(order)
     fraud, score, id_hashes = read.pop("fraud"), read.pop("score"), read.pop("id")
     return PaymentFile(
-        ids=texts.pop(_IDS),
+        packed_ids=kept.ids.in_order(order),
         id_hashes=id_hashes,
         columns={key: column for key, column in read.items() if key in _ALWAYS or column.any()},
         signals=signals,
         fraud=fraud if "fraud" in sheet.found or fraud.max() >= 0 else None,
         their_score=None if np.isnan(score).all() else score,
-        texts=texts,
+        texts={key: cells if order is None else cells.gather(order) for key, cells in kept.texts.items()},
         currency=settings.input.reporting_currency,
         rejects=rejects,
         notes=_notes(sheet, read["time_ms"], score, signals) + _guesses(given.input, settings.input),

@@ -5,9 +5,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import logit
 
 from pehra.compiled import Array
 from pehra.model.hindsight import best_fixed
+from pehra.model.losses import log_loss
 from pehra.model.rows import Blocks
 from pehra.monitor.regret import PENALTY
 from pehra.replay.grading.findings import Band, Calibration, Errors, Regret
@@ -16,6 +18,8 @@ from pehra.replay.ground_truth import UNGRADED
 
 _RECENT_PERIODS = 7
 _BLOCK_ROWS = 50_000
+_TOLERANCE = 1e-6
+"""The share of the best loss by which it may be off. Each further digit costs passes over the whole file."""
 _BAND_EDGES = (1e-4, 3e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 0.9)
 
 
@@ -42,9 +46,9 @@ def regret(span: Span) -> Regret:
     """Over every graded payment of the file, warm-up included, with no sampling."""
     run, positions = span.run, np.flatnonzero(span.truth != UNGRADED)
     fraud, inputs = span.truth[positions] == 1, _in_blocks(span, positions, run.basis.matrix)
-    weights, _ = best_fixed(inputs, fraud, penalty=PENALTY, start=_rough_weights(span, positions, fraud))
+    weights, _ = best_fixed(inputs, fraud, None, PENALTY, _rough_weights(span, positions, fraud), _TOLERANCE)
     margins = np.concatenate(list(_in_blocks(span, positions, partial(run.basis.margins, weights))))
-    hindsight = run.periods.sums(positions, np.logaddexp(0, np.where(fraud, -margins, margins)))
+    hindsight = run.periods.sums(positions, log_loss(margins, fraud))
     served = run.periods.sums(positions, _served_losses(run.scores[positions], fraud))
     by_period = (served - hindsight)[: run.periods.holding(positions[-1]) + 1]
     recent = by_period[-_RECENT_PERIODS:]
@@ -66,11 +70,12 @@ def _rough_weights(span: Span, positions: Array, fraud: Array) -> Array:
     chance = np.where(fraud, 1, np.minimum(0.03 + 30 * span.run.scores[positions], 1))
     kept = np.random.default_rng(0).random(len(chance)) < chance
     inputs = _in_blocks(span, positions[kept], span.run.basis.matrix)
-    return best_fixed(inputs, fraud[kept], 1 / chance[kept], PENALTY)[0]
+    return best_fixed(inputs, fraud[kept], 1 / chance[kept], PENALTY, tolerance=_TOLERANCE)[0]
 
 
 def _served_losses(scores: Array, fraud: Array) -> Array:
-    return np.where(fraud, -np.log(scores), -np.log1p(-scores))
+    losses: Array = log_loss(logit(scores), fraud)
+    return losses
 
 
 def _in_blocks(span: Span, positions: Array, of_codes: Callable[[Array], Any]) -> Blocks:
