@@ -16,7 +16,7 @@ from pehra.stages.fold import Turn
 from pehra.units import DAY_MS
 from pehra_sim import load_scenario
 from tests.support.actions import BLOCKING, answers, suspicious
-from tests.support.closed_loop import run
+from tests.support.closed_loop import freeze, run
 from tests.support.events import at_ms, label, labels, payment, payments
 
 
@@ -104,7 +104,7 @@ def test_an_old_date_spares_a_payment_from_the_model_but_not_from_the_deny_list_
 
 def test_one_report_against_a_merchant_blocks_no_customer_but_a_run_of_them_does():
     pipeline = suspicious(blocking=BLOCKING, decisions={"threshold": 1})
-    pipeline.frozen = True
+    freeze(pipeline)
     pipeline.serving_state.committee.weights[:, BIAS] = -5
     pipeline.serving_state.committee.weights[:, pipeline.basis.weights_of(["payee_streak"])] = 20
     assert set(actions(pipeline, hours=1)) == {"allow"}

@@ -80,6 +80,30 @@ def test_a_full_segment_is_sealed_without_waiting_for_time_to_pass(tmp_path, mon
     assert assert_whole(folder).stop == 3000
 
 
+def test_payments_and_labels_survive_leaving_the_write_buffer(tmp_path):
+    folder, rng = CacheFolder(tmp_path, "one"), np.random.default_rng(0)
+    cache, days = Cache(folder.path, BASIS, buffer_rows=2**14), [made_up(3001, day) for day in range(1, 21)]
+    known = np.zeros(20 * 3001, KNOWN)
+    for day, rows in enumerate(days, 1):
+        cache.append(rows)
+        serials = np.unique(rng.integers(cache.start, cache.stop, 300))
+        known["label_ms"][serials] = day
+        cache.update(serials, known[serials])
+        cache.age(day * DAY_MS, 2 * SEGMENTS_A_WINDOW * DAY_MS)
+        cache.expire((day - 14) * DAY_MS, day * DAY_MS, cache.stop)
+        if day % 9 == 0:
+            save(cache, folder)
+    expected = Cached.join(days)._replace(known=known).part(cache.start)
+    assert 0 < cache.start < cache.stop - 2 * 2**14
+    for _ in ("as it ran", "after a restart"):
+        assert [part.tobytes() for part in cache.read(cache.start, cache.stop)] == [
+            p.tobytes() for p in expected
+        ]
+        assert cache.find(expected.payments["id"]).tolist() == list(range(cache.start, cache.stop))
+        save(cache, folder)
+        cache = Cache(folder.path, BASIS, folder.read(CacheState))
+
+
 def test_files_stay_few_over_200_days(tmp_path):
     folder, open_before = CacheFolder(tmp_path, "one"), len(list(Path("/dev/fd").iterdir()))
     cache = Cache(folder.path, BASIS)

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from pehra.messages.incoming import Parser
-from pehra.messages.internal import BLOCK
+from pehra.messages.internal import BLOCK, Model
 from pehra.replay.pipeline import Pipeline
+from pehra.stages.serving_state import ServingState
 from pehra.units import DAY_MS, HOUR_MS
 from pehra_sim import Simulation, label_messages, payment_messages
 
@@ -21,6 +22,12 @@ class Run(NamedTuple):
     pipeline: Pipeline
     reasons: list
     """Those of each alert."""
+
+
+def freeze(pipeline):
+    """The scorer keeps the weights that it has. Reputations still follow the labels."""
+    state = pipeline.serving_state
+    state.update = lambda update: None if isinstance(update, Model) else ServingState.update(state, update)
 
 
 def run(
@@ -47,6 +54,7 @@ def run(
             reasons += scores.reasons.values()
         labels, _ = parser.labels(label_messages(labels_of(tick, simulation.start_ms)))
         pipeline.learn(labels, simulation.now_ms)
-        pipeline.frozen = simulation.now_ms - simulation.start_ms >= (freeze_after_ms or np.inf)
+        if simulation.now_ms - simulation.start_ms >= (freeze_after_ms or np.inf):
+            freeze(pipeline)
     payments = pl.concat(frames).with_columns(day=(pl.col("time_ms") - simulation.start_ms) / DAY_MS)
     return Run(payments, simulation.moves, pipeline.counts, pipeline, reasons)

@@ -10,10 +10,10 @@ class LabelWatermark(Struct):
     """The stream time up to which each partition of each label topic has been read."""
 
     def note(self, mark: LabelProgress, now_ms: int) -> None:
-        """Each mark says which topics and partitions exist now, so one that is gone holds nothing up."""
+        """Each mark says which topics and partitions exist now, so a removed one is not waited for."""
         self.reached_ms = {topic: self.reached_ms.get(topic, [0]) for topic in mark.topics}
         reached_ms = (self.reached_ms[mark.topic] + [0] * mark.sources)[: mark.sources]
-        # "Caught up" speaks only for the payments before it in the ledger, so a stale mark does no harm.
+        # "Caught up" covers only the payments that precede the mark in the ledger, so an old mark is safe.
         newest_ms = now_ms if mark.caught_up else max(mark.reached_ms, reached_ms[mark.source])
         reached_ms[mark.source] = min(newest_ms, now_ms)
         self.reached_ms[mark.topic] = reached_ms

@@ -69,31 +69,33 @@ class LearnerState(Struct, frozen=True, tag="learner"):
 
 
 class Learner:
-    def __init__(self, rules: Learning, basis: Basis) -> None:
-        if unknown := sorted(set(rules.freeze) - set(basis.names)):
+    def __init__(self, settings: Learning, basis: Basis) -> None:
+        if unknown := sorted(set(settings.freeze) - set(basis.names)):
             raise PehraError(
                 f"learning.freeze names {unknown[0]!r}. The features are {', '.join(basis.names)}."
             )
         self.weights = first_weights(basis)
         self.tally = LearnerTally()
         self._squares, self._exposure = np.zeros_like(self.weights), np.zeros(basis.size)
-        self._rules, self._basis = rules, basis
+        self._settings, self._basis = settings, basis
         self._members = tuple(map(self._member, (FAST, PATIENT, BLIND)))
         self._free = self._members[PATIENT].weights.free.copy()
 
     def _member(self, member: int) -> Member:
-        rules, basis = self._rules, self._basis
+        settings, basis = self._settings, self._basis
         unseen = [feature.name for feature in basis.features if member == BLIND and not feature.tactic_free]
-        free = ~(basis.weights_of([*rules.freeze, *unseen]) | basis.fixed)
+        free = ~(basis.weights_of([*settings.freeze, *unseen]) | basis.fixed)
         penalised = np.arange(basis.size) != BIAS
-        rule = UpdateRule(STEP_RULES[rules.steps], rules.rate * _RATES[member], 0.0, rules.l2, _DAMPING)
-        raised = rules.on_drift == "raise_rate" and member == FAST
+        rule = UpdateRule(
+            STEP_RULES[settings.steps], settings.rate * _RATES[member], 0.0, settings.l2, _DAMPING
+        )
+        raised = settings.on_drift == "raise_rate" and member == FAST
         return Member(
             Weights(self.weights[member], self._squares[member], 1.0 * free, 1.0 * penalised),
             rule,
             rule._replace(rate=rule.rate * _RAISED_BY) if raised else rule,
-            0.5 ** (HOUR_MS / rules.half_life_ms) if rules.half_life_ms else 1.0,
-            0.5 ** (HOUR_MS / rules.step_half_life_ms / _STEP_HALF_LIVES[member]),
+            0.5 ** (HOUR_MS / settings.half_life_ms) if settings.half_life_ms else 1.0,
+            0.5 ** (HOUR_MS / settings.step_half_life_ms / _STEP_HALF_LIVES[member]),
         )
 
     @property
@@ -149,9 +151,9 @@ class Learner:
     def _respond_to_drift(self, time_ms: int) -> None:
         tally, fast = self.tally, self._members[FAST].weights
         tally.drifts, tally.drift_ms = tally.drifts + 1, time_ms
-        if self._rules.on_drift != "nothing":
+        if self._settings.on_drift != "nothing":
             tally.response_until_hour = tally.hour + DRIFT_RESPONSE_HOURS
-        match self._rules.on_drift:
+        match self._settings.on_drift:
             case "partial_reset":
                 forget(fast, 0.5, 0.25)
             case "full_reset":

@@ -40,7 +40,9 @@ def lessons(basis: Basis, state: LearnerState) -> list[Lesson]:
         finest, own = terms[-1], np.zeros(basis.size)
         for term in terms:
             own[_run(term)] = weights[_run(term)]
-        margins = own[_run(finest)] if finest["axes"] > 1 else basis.margins(own, _probes(basis, finest))
+        margins = (
+            own[_run(finest)] if finest["axes"] > 1 else basis.margins(own, _example_codes(basis, finest))
+        )
         lifts, places = margins - own @ shares, (met[_run(finest)] >= _ENOUGH_PAYMENTS).nonzero()[0]
         for place in (places[lifts[places].argmax()], places[lifts[places].argmin()]) if len(places) else ():
             share = float(shares[finest["start"] + place])
@@ -60,8 +62,8 @@ def _run(term: Record) -> slice:
     return slice(term["start"], term["start"] + term["bands"][: term["axes"]].prod())
 
 
-def _probes(basis: Basis, term: Record) -> Array:
-    """For each of the term's weights, a payment that lights it and has no other feature."""
+def _example_codes(basis: Basis, term: Record) -> Array:
+    """For each of the term's weights, a payment that uses it and has no other feature."""
     size = term["bands"][0]
     codes = np.zeros((size, len(basis.names)), np.uint16)
     codes[:, term["feature"][0]] = np.linspace(LOWEST, HIGHEST if term["curve"] else size, size).round()

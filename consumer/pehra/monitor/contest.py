@@ -13,7 +13,7 @@ from pehra.compiled import Array
 
 FEWEST_FRAUDS = 20
 MARGIN = 0.02
-"""A lead must surely exceed this. Equal settings differ a little, as each model arrives in its own time."""
+"""A winner's lead must exceed this, since even equal settings differ a little by when each model arrives."""
 
 _STRETCHES, _DRAWS, _THRESHOLDS = 30, 2000, 1000
 
@@ -55,7 +55,7 @@ class Contest(Struct, frozen=True):
     def winner(self) -> Winner | None:
         """The scores decide. If they are level, the alerts do, but only between different rules.
 
-        With the same rules, alerts differ by where each budget has put its threshold, which is no merit.
+        With the same rules, alerts differ only by where each budget happens to have put its threshold.
         """
         if self.frauds < FEWEST_FRAUDS:
             return None
@@ -80,7 +80,7 @@ def judge(fraud: Array, rupees: Array, weights: Array, live: Answers, shadow: An
 
     drawn = frauds > 0
     pairs = zip(figures(live), figures(shadow), strict=True)
-    measures = [_measure(ours[drawn], its[drawn]) for ours, its in pairs]
+    measures = [_measure(live_draws[drawn], shadow_draws[drawn]) for live_draws, shadow_draws in pairs]
     rules_differ = not np.array_equal(live.rule_sets, shadow.rule_sets)
     return Contest(round(payments[0]), int(fraud.sum()), rules_differ, *measures)
 
@@ -88,8 +88,8 @@ def judge(fraud: Array, rupees: Array, weights: Array, live: Answers, shadow: An
 def _measure(live: Array, shadow: Array) -> Measure:
     """The interval is symmetric. With only a few bursts of fraud, the draws' own quantiles are lopsided."""
     lead, *drawn = shadow - live
-    reach = np.quantile(np.abs(np.array(drawn) - lead), 0.95)
-    return Measure(float(live[0]), float(shadow[0]), float(lead - reach), float(lead + reach))
+    half_width = np.quantile(np.abs(np.array(drawn) - lead), 0.95)
+    return Measure(float(live[0]), float(shadow[0]), float(lead - half_width), float(lead + half_width))
 
 
 class _Bootstrap:

@@ -18,8 +18,8 @@ _HOURS = (_DAYS + 2) * 24
 
 _BINS = 17  # the first is for a missing value
 _LOWEST_MARGIN = -12
-_FILED_AT_ONCE = 256
-"""Filing has a fixed cost, which a live batch of a few payments should not pay."""
+_COUNTED_AT_ONCE = 256
+"""Counting has a fixed cost, which a live batch of a few payments should not pay."""
 
 _ENOUGH_PAYMENTS = 1000
 """With fewer in a day, chance alone would look like a shift."""
@@ -34,23 +34,23 @@ class FeatureShift:
         self._counts = np.zeros((_HOURS, len(self._names), _BINS), np.uint32)
         """A ring of histograms, one for each hour."""
         self._hours = np.zeros(_HOURS, np.int64)
-        self._unfiled: list[Scored] = []
-        self._unfiled_rows = self._hour = 0
+        self._queued: list[Scored] = []
+        self._queued_rows = self._hour = 0
         self._first_hour: int | None = None
         self._measured: tuple[int, dict[str, float]] = 0, {}
         # Compile now, and not in front of a payment.
         self._count(np.empty(0, np.int64), np.empty(0, np.float32), np.empty((0, 0), np.uint16))
 
     def add(self, scored: Scored) -> None:
-        self._unfiled.append(scored)
-        self._unfiled_rows += len(scored.rows)
-        if self._unfiled_rows >= _FILED_AT_ONCE:
-            rows = joined([block.rows for block in self._unfiled])
+        self._queued.append(scored)
+        self._queued_rows += len(scored.rows)
+        if self._queued_rows >= _COUNTED_AT_ONCE:
+            rows = joined([block.rows for block in self._queued])
             hours = rows["clock_ms"] // HOUR_MS
             self._hour = int(hours[-1])
             self._first_hour = min(self._first_hour or self._hour, self._hour)
-            self._count(hours, rows["margin"].copy(), np.concatenate([b.codes for b in self._unfiled]))
-            self._unfiled, self._unfiled_rows = [], 0
+            self._count(hours, rows["margin"].copy(), np.concatenate([b.codes for b in self._queued]))
+            self._queued, self._queued_rows = [], 0
 
     def figures(self) -> dict[str, float]:
         """By feature, as of the last whole hour. Empty until there are two whole days to compare."""
@@ -59,7 +59,7 @@ class FeatureShift:
         return self._measured[1]
 
     def _measure(self) -> dict[str, float]:
-        """Whole days cancel the daily rhythm. A day that is like the same weekday before is no shift."""
+        """Whole days cancel the daily cycle. A day that resembles the same weekday before is no shift."""
         whole_days = min((self._hour - (self._first_hour or self._hour) - 1) // 24, _DAYS + 1)
         if whole_days < 2:
             return {}
@@ -88,14 +88,20 @@ def _psi(now: Array, before: Array) -> Array:
 
 @kernel
 def _count(
-    counts: Array, held: Array, now: int, categories: Array, hours: Array, margins: Array, codes: Array
+    counts: Array,
+    hour_of_slot: Array,
+    now: int,
+    categories: Array,
+    hours: Array,
+    margins: Array,
+    codes: Array,
 ) -> None:
     for i, hour in enumerate(hours):
         if abs(hour - now) >= 24:
             continue
         histograms = counts[hour % _HOURS]
-        if held[hour % _HOURS] != hour:
-            held[hour % _HOURS], histograms[:] = hour, 0
+        if hour_of_slot[hour % _HOURS] != hour:
+            hour_of_slot[hour % _HOURS], histograms[:] = hour, 0
         for f, code in enumerate(codes[i]):
             place = code % (_BINS - 1) if categories[f] else code * (_BINS - 1) >> 16
             histograms[f, 0 if code == MISSING else 1 + place] += 1

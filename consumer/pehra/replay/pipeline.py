@@ -8,7 +8,7 @@ from pehra.decisions.lists import Lists
 from pehra.decisions.rules import Rules
 from pehra.messages.events import Labels, Payments
 from pehra.messages.hashing import Hasher
-from pehra.messages.internal import Examples, LabelProgress, Model, Scored
+from pehra.messages.internal import Examples, LabelProgress, Scored
 from pehra.messages.outgoing import Scores
 from pehra.messages.timekeeper import Timekeeper
 from pehra.model.basis import Basis
@@ -41,8 +41,6 @@ class Pipeline:
         self.joiner = ReplayJoin(settings, self.basis, CacheFolder.temporary())
         self.trainer = Train(settings, self.basis)
         self.counts: Counter[Count] = Counter()
-        self.frozen = False
-        """Whether the scorer keeps the weights that it has. Reputations still follow the labels."""
         self._ledger: list[Entry] = []
 
     @property
@@ -73,8 +71,7 @@ class Pipeline:
         self.joiner.committed()
         examples = sent.get(Stream.EXAMPLES, [])
         for update in self._step(self.trainer, examples, now_ms).get(Stream.MODEL, []):
-            if not (self.frozen and isinstance(update, Model)):
-                self.serving_state.update(update)
+            self.serving_state.update(update)
         return examples
 
     def save(self, path: Path) -> None:

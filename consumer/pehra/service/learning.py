@@ -70,9 +70,9 @@ class Learning(Service):
         states = [join.state for join in list(self._joins.values()) if join.state.in_backlog]
         if not states:
             return self.usual_pace
-        unmarked = any(not state.busy_ms for state in states)
+        awaits_mark = any(not state.idle_since_ms for state in states)
         return self.usual_pace._replace(
-            turn_ms=_BACKLOG_TURN_MS, marks_ms=0 if unmarked else self.usual_pace.marks_ms
+            turn_ms=_BACKLOG_TURN_MS, marks_ms=0 if awaits_mark else self.usual_pace.marks_ms
         )
 
     def listen(self, batch: Sequence[Message]) -> None:

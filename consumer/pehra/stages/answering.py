@@ -29,7 +29,7 @@ from pehra.storage.folder import CacheFolder
 
 
 class LabelHistory(Struct, frozen=True, tag="label_history"):
-    """LABEL rows that counted before a resize, and are now only to be shown."""
+    """LABEL rows that were applied before a resize. They only refill the casebook."""
 
     rows: Array
 
@@ -137,7 +137,7 @@ def _parts(items: list[Any]) -> list[list[Any]]:
 
 
 def _input(feature: Feature, code: int) -> float | str | None:
-    """A code has 16 bits, which are good for four digits."""
+    """The feature's value, to the four digits that its 16-bit code holds."""
     if code == MISSING:
         return None
     if feature.scale.shape == CATEGORY:

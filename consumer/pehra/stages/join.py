@@ -1,5 +1,7 @@
 """The JOIN stage: one ledger partition's payments, labels and progress marks in; examples out.
 
+A *mark* is a `LabelProgress` message: it says how far the labels have been read.
+
 Payments only add to the cache. All else happens at a block of labels or at a mark, which have their places
 in the ledger. So the output depends on the ledger alone, not on its batching or on when it was rebuilt.
 """
@@ -34,6 +36,8 @@ from pehra.units import MINUTE_MS, SECOND_MS
 Entry = Scored | CarriedOver | CarriedLabels | Labels | LabelProgress | Suspects
 
 _IDLE_MS = 10 * SECOND_MS
+"""After this long with no payment, the guard stops waiting for payments to explain the parked reports."""
+
 _SNAPSHOT_ROWS, _ROWS_A_MESSAGE = 250_000, 50
 """A snapshot is taken before the redo after a crash would cost more than this many rows do.
 
@@ -46,7 +50,7 @@ class Join(Stage[Entry]):
 
     def __init__(self, settings: Settings, basis: Basis, folder: CacheFolder, start: int = 0) -> None:
         """`start` is the ledger offset at which an empty cache begins."""
-        self._rules, self._basis, self._folder = settings.labels, basis, folder
+        self._settings, self._basis, self._folder = settings.labels, basis, folder
         with folder.guarded():
             snapshot: JoinSnapshot = folder.read(JoinSnapshot) or JoinSnapshot(start)
             self.cache = Cache(folder.path, basis, snapshot.cache, self._buffer_rows)
@@ -56,7 +60,7 @@ class Join(Stage[Entry]):
 
     def step(self, messages: Sequence[Entry], turn: Turn) -> Outcome:
         output, self._is_committed = JoinOutput(self._basis.names, self.state), False
-        labels = LabelMatcher(self._rules, self.cache, self._waiting, self.state)
+        labels = LabelMatcher(self._settings, self.cache, self._waiting, self.state)
         with self._folder.guarded():
             for kind, grouped in groupby(messages, type):
                 run: list[Any] = list(grouped)
@@ -104,25 +108,25 @@ class Join(Stage[Entry]):
 
     def _take_mark(self, mark: LabelProgress, labels: LabelMatcher, output: JoinOutput) -> None:
         state = self.state
-        state.note_mark(mark, self._rules.window_ms)
-        output.add_labels(labels.match(idle=mark.written_ms - state.busy_ms > _IDLE_MS))
+        state.note_mark(mark, self._settings.window_ms)
+        output.add_labels(labels.match(idle=mark.written_ms - state.idle_since_ms > _IDLE_MS))
         read_ms = state.watermark.at(state.time.now_ms)
         alive_until_ms = state.outages.alive_until(read_ms)
-        for changes in take_turns(self.cache, state, self._rules, alive_until_ms):
+        for changes in take_turns(self.cache, state, self._settings, alive_until_ms):
             output.add(changes)
         if state.in_backlog:
-            state.reported_ms = state.time.now_ms
+            state.progress_ms = state.time.now_ms
         # In a backlog one scorer may be ahead of another, so a payment that seems overdue may yet come.
         output.add_labels(labels.expire(payments_may_lag=mark.written_ms - state.backlog_ms <= MINUTE_MS))
         self._expire_payments(read_ms, reports_stopped=alive_until_ms < read_ms)
 
     def _expire_payments(self, read_ms: int, reports_stopped: bool) -> None:
-        state, window_ms = self.state, self._rules.window_ms
+        state, window_ms = self.state, self._settings.window_ms
         self.cache.age(state.time.now_ms, window_ms)
         # Payments that still wait for their turn leave only if the reports have stopped for a whole window.
         keep_from = self.cache.stop - (0 if reports_stopped else state.waiting + state.between_turns)
         if self.cache.expire(min(state.time.settled_ms, read_ms) - window_ms, state.time.now_ms, keep_from):
-            state.fit(self.cache.stop - self.cache.start)
+            state.forget_expired(self.cache.stop - self.cache.start)
             self._unsaved += _SNAPSHOT_ROWS // SEGMENTS_A_WINDOW  # so that expired files do not pile up
 
     def carried_over(self) -> Iterator[CarriedOver]:
@@ -155,8 +159,7 @@ class Join(Stage[Entry]):
         return wire.encode(self.state)
 
     def committed(self) -> None:
-        # Kafka commits before the disk: after a crash, a cache that lags can catch up, but one that leads
-        # cannot.
+        # Kafka commits before the disk: a cache that lags after a crash can catch up, one that leads cannot.
         self._is_committed = True
         if self._unsaved >= _SNAPSHOT_ROWS:
             self._snapshot()
@@ -177,9 +180,9 @@ class Join(Stage[Entry]):
         self.committed()
 
     def resume(self, checkpoint: bytes) -> None:
-        """The checkpoint is exact, while a rebuild may have begun after the ledger's start had expired."""
+        """The checkpoint replaces the rebuilt state, which lacks any of the ledger that has expired."""
         rebuilt, self.state = self.state, wire.decode(checkpoint, JoinCheckpoint)
-        self.state.fit(self.cache.stop - self.cache.start)
+        self.state.forget_expired(self.cache.stop - self.cache.start)
         self.state.time = self.state.time if self.state.time.now_ms else rebuilt.time  # format 1 had none
 
     def close(self) -> None:

@@ -15,7 +15,7 @@ from pehra.storage.join_state import JoinCheckpoint
 
 class JoinOutput:
     def __init__(self, features: Features, state: JoinCheckpoint) -> None:
-        self._features, self._state, self._reported_ms = features, state, state.reported_ms
+        self._features, self._state, self._first_progress_ms = features, state, state.progress_ms
         self._outcome = Outcome()
         self._changes: list[Changes] = []
         self._rule_sets: tuple[RuleSet, ...] = ()
@@ -42,7 +42,7 @@ class JoinOutput:
 
     def _messages(self) -> Iterator[Examples]:
         """The names of rules go with the first, and the progress through a backlog with the last."""
-        reached_ms = self._state.reported_ms if self._state.reported_ms != self._reported_ms else 0
+        reached_ms = self._state.progress_ms if self._state.progress_ms != self._first_progress_ms else 0
         if self._changes:
             rows = joined([changes.rows for changes in self._changes])
             codes = np.concatenate([changes.codes for changes in self._changes])

@@ -20,7 +20,7 @@ from pehra.storage.pages import PAGE_ROWS
 from pehra.units import HOUR_MS
 
 _ALWAYS = np.iinfo(np.int64).max
-_USUAL_PAGES = 8
+_SAMPLED_PAGES = 8
 
 Outcomes = Counter[str]
 """How many labels had each outcome, by its name in `pehra_labels_total`."""
@@ -32,13 +32,13 @@ class Matched(NamedTuple):
 
 
 class LabelMatcher:
-    def __init__(self, rules: Labels, cache: Cache, waiting: WaitingLabels, state: JoinCheckpoint) -> None:
-        self._rules, self._cache, self._waiting, self._state = rules, cache, waiting, state
+    def __init__(self, settings: Labels, cache: Cache, waiting: WaitingLabels, state: JoinCheckpoint) -> None:
+        self._settings, self._cache, self._waiting, self._state = settings, cache, waiting, state
 
     def take(self, labels: Array) -> Matched:
         """LABEL rows that have just been read."""
         latest_ms = max(self._state.label_ms, self._state.time.now_ms)
-        rows, self._state.label_ms = pending(labels, self._rules.sources, latest_ms)
+        rows, self._state.label_ms = pending(labels, self._settings.sources, latest_ms)
         return self.match(rows)
 
     def match(self, *new: Array, idle: bool = False) -> Matched:
@@ -50,7 +50,7 @@ class LabelMatcher:
         if not (blocks := [part for part in parts if len(part)]):
             return Matched(outcomes)
         labels, serials = self._ready(joined(blocks), due_ms, outcomes)
-        if self._rules.guard:
+        if self._settings.guard:
             labels, serials = self._past_guard(labels, serials, idle, outcomes)
         return self._apply(labels, serials, outcomes)
 
@@ -69,7 +69,7 @@ class LabelMatcher:
     def expire(self, payments_may_lag: bool) -> Matched:
         outcomes, settled_ms = Outcomes(), self._state.time.settled_ms
         outcomes["discarded"] = len(self._waiting.take(HELD, settled_ms))
-        if not payments_may_lag and settled_ms - self._state.began_ms > self._rules.hold_ms:
+        if not payments_may_lag and settled_ms - self._state.began_ms > self._settings.hold_ms:
             outcomes["unmatched"] = len(self._waiting.take(EARLY, settled_ms // HOUR_MS * HOUR_MS))
         return Matched(outcomes)
 
@@ -81,7 +81,7 @@ class LabelMatcher:
         if not np.count_nonzero(unready):
             return labels, serials
         early, ahead = labels.compress(absent & new), labels.compress(unready & ~absent)
-        dropped_ms = np.maximum(early["due_ms"], self._state.time.now_ms) + self._rules.hold_ms
+        dropped_ms = np.maximum(early["due_ms"], self._state.time.now_ms) + self._settings.hold_ms
         outcomes["early"] += len(early)
         outcomes["overflowed"] += self._waiting.put(early, EARLY, dropped_ms)
         outcomes["overflowed"] += self._waiting.put(ahead, SCHEDULED, ahead["time_ms"])
@@ -103,16 +103,20 @@ class LabelMatcher:
             state.guard.note_passed(labels.take(unexpected))
             return labels, serials
         stopped, passed = labels.compress(judged), labels.compress(~judged)
-        if fate is Fate.PARK:
-            outcomes["parked"] += int((stopped["why"] != PARKED).sum())
-            outcomes["overflowed"] += self._waiting.put(stopped, PARKED, 0)
-            return passed, serials[~judged]
-        taken_back = state.guard.take_back()
-        held, dropped_ms = joined([taken_back, stopped]), state.time.now_ms + self._rules.window_ms
+        if fate is Fate.HOLD:
+            return self._ready(joined([self._hold(stopped, outcomes), passed]), _ALWAYS, outcomes)
+        outcomes["parked"] += int((stopped["why"] != PARKED).sum())
+        outcomes["overflowed"] += self._waiting.put(stopped, PARKED, 0)
+        return passed, serials[~judged]
+
+    def _hold(self, labels: Array, outcomes: Outcomes) -> Array:
+        """Hold these, and the reports that passed as the flood began. Returns labels that undo those."""
+        undo = self._state.guard.take_back()
+        held, dropped_ms = joined([undo, labels]), self._state.time.now_ms + self._settings.window_ms
         outcomes["suspect"] += len(held)
         outcomes["overflowed"] += self._waiting.put(held, HELD, dropped_ms)
-        taken_back["verdict"], taken_back["why"] = UNKNOWN, HELD
-        return self._ready(joined([taken_back, passed]), _ALWAYS, outcomes)
+        undo["verdict"], undo["why"] = UNKNOWN, HELD
+        return undo
 
     def _unexpected(self, labels: Array, serials: Array) -> Array:
         """The places of the reports that the model did not expect. Notes their parties in `labels`."""
@@ -127,8 +131,8 @@ class LabelMatcher:
     def _busy_payees(self) -> set[int]:
         """Judged on a few pages from the older half of the cache, which today's scam cannot have filled."""
         start, stop = self._cache.start, self._cache.stop
-        step = (stop - start) // 2 / (_USUAL_PAGES - 1)
-        firsts = {int(start + page * step) // PAGE_ROWS * PAGE_ROWS for page in range(_USUAL_PAGES)}
+        step = (stop - start) // 2 / (_SAMPLED_PAGES - 1)
+        firsts = {int(start + page * step) // PAGE_ROWS * PAGE_ROWS for page in range(_SAMPLED_PAGES)}
         pages = (self._cache.read(first, min(first + PAGE_ROWS, stop)) for first in firsts)
         return busy_payees(np.concatenate([page.payments["payee"] for page in pages]))
 
@@ -138,10 +142,10 @@ class LabelMatcher:
         state, serials = self._state, distinct(found)
         cached, turns = self._cache.pick(serials), state.turns_had(self._cache.stop - serials)
         places = serials.searchsorted(found)
-        changes, by_rule = examples.of_labels(*cached, turns, labels, places, self._rules.sample)
+        changes, by_rule = examples.of_labels(*cached, turns, labels, places, self._settings.sample)
         self._cache.update(serials, cached.known)
-        if len(reported_ms := changes.rows["payment"]["time_ms"][changes.rows["now"] == FRAUD]):
-            state.delays.note(state.time.now_ms - reported_ms)
+        if len(paid_ms := changes.rows["payment"]["time_ms"][changes.rows["now"] == FRAUD]):
+            state.delays.note(state.time.now_ms - paid_ms)
             state.outages.note_report(state.time.now_ms)
         outcomes.update(by_rule)
         return Matched(outcomes, changes)

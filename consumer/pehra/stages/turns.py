@@ -17,18 +17,18 @@ _TURNS_A_MARK = 50_000
 """Bounds the output of one transaction while learning catches up."""
 
 
-def take_turns(cache: Cache, state: JoinCheckpoint, rules: Labels, until_ms: int) -> Iterator[Changes]:
+def take_turns(cache: Cache, state: JoinCheckpoint, settings: Labels, until_ms: int) -> Iterator[Changes]:
     """The examples that are due, given that every report until `until_ms` has been read."""
     now_ms, first_turn = state.time.now_ms, cache.stop - state.waiting
-    patient_ms = until_ms - min(max(state.delays.most_within_ms, rules.wait_ms), rules.window_ms)
+    patient_ms = until_ms - min(max(state.delays.most_within_ms, settings.wait_ms), settings.window_ms)
     for due in _due(cache, first_turn - state.between_turns, first_turn, patient_ms, now_ms):
         state.between_turns -= len(due.payments)
-        yield examples.of_turns(*due, rules.sample, first=False, patient=len(due.payments))
-    for due in _due(cache, first_turn, cache.stop, until_ms - rules.wait_ms, now_ms):
+        yield examples.of_turns(*due, settings.sample, first=False, patient=len(due.payments))
+    for due in _due(cache, first_turn, cache.stop, until_ms - settings.wait_ms, now_ms):
         both = 0 if state.between_turns else examples.count_due(due.payments, due.known, patient_ms, now_ms)
         state.waiting -= len(due.payments)
         state.between_turns += len(due.payments) - both
-        yield examples.of_turns(*due, rules.sample, first=True, patient=both)
+        yield examples.of_turns(*due, settings.sample, first=True, patient=both)
 
 
 def _due(cache: Cache, start: int, stop: int, silent_before_ms: int, now_ms: int) -> Iterator[Cached]:

@@ -34,26 +34,26 @@ class JoinCheckpoint(Struct):
     in_backlog: bool = False
     """Whether the last payment was part of a backlog."""
     backlog_ms: int = 0
-    """When the last mark that found it so was written, by the wall clock."""
+    """When the last mark that came during a backlog was written, by the wall clock."""
     rule_sets: dict[int, RuleSet] = {}
     """The names of rules that payments have brought, until the next examples take them to the trainer."""
-    reported_ms: int = 0
-    """The time that the scorers were last told it had reached in a backlog."""
-    busy_ms: int = 0
-    """When the first mark after the last payment was written. 0 until there is one."""
+    progress_ms: int = field(default=0, name="reported_ms")
+    """How far into a backlog all examples have been sent. The scorers wait for this."""
+    idle_since_ms: int = field(default=0, name="busy_ms")
+    """When the first mark after the last payment was written, by the wall clock. 0 until there is one."""
 
     def note_payments(self, rows: Array, fresh: int) -> None:
         self.time.follow(rows)
         self.payments, self.waiting = self.payments + fresh, self.waiting + fresh
-        self.in_backlog, self.busy_ms = bool(rows["backlog"][-1]) if len(rows) else self.in_backlog, 0
+        self.in_backlog, self.idle_since_ms = bool(rows["backlog"][-1]) if len(rows) else self.in_backlog, 0
 
     def turns_had(self, from_end: Array) -> Array:
-        """0, 1 or 2, for the payments that are so far from the end of the cache."""
+        """How many turns, 0, 1 or 2, the payments at these distances from the end of the cache have had."""
         turns: Array = np.array([self.waiting, self.waiting + self.between_turns]).searchsorted(from_end)
         return turns
 
-    def fit(self, cached: int) -> None:
-        """Payments that have left the cache wait no more."""
+    def forget_expired(self, cached: int) -> None:
+        """Payments that have left the cache, which now has this many, can no longer have a turn."""
         self.waiting = min(self.waiting, cached)
         self.between_turns = min(self.between_turns, cached - self.waiting)
 
@@ -64,14 +64,15 @@ class JoinCheckpoint(Struct):
             self.in_backlog = mark.in_backlog
         self.watermark.note(mark, time.now_ms)
         self.began_ms = self.began_ms or time.settled_ms
-        self.busy_ms = self.busy_ms or mark.written_ms
+        self.idle_since_ms = self.idle_since_ms or mark.written_ms
         self.backlog_ms = mark.written_ms if self.in_backlog else self.backlog_ms
-        if time.now_ms:  # a label from beyond any window must not date all the later ones that have no time
+        # One label with a date far ahead must not pass that date on to all later labels that have none.
+        if time.now_ms:
             self.label_ms = min(self.label_ms, time.now_ms + window_ms)
 
 
 class CarriedLabels(Struct, frozen=True, tag="waiting labels"):
-    """Labels that were waiting at a resize, and what was known of the reports' habits."""
+    """Labels that were waiting at a resize, with the gaps and delays that reports have had."""
 
     rows: Array
     outages: OutageDetector

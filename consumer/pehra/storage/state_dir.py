@@ -34,7 +34,7 @@ class StateDir:
         return True
 
     def free_bytes(self) -> int:
-        """Asked of the open file, whose folder may be deleted at any time."""
+        """Uses the open file, because the folder may be deleted at any time."""
         disk = os.fstatvfs(self._file.fileno())
         return disk.f_bavail * disk.f_frsize
 
