@@ -11,7 +11,7 @@ from statistics import median
 from benchmarks.speed import traffic
 from benchmarks.speed.systems import TITLES, peak_mib, running
 from benchmarks.tables import column, note, spread, table
-from pehra.settings.labels import Labels
+from pehra.settings.labels import LabelSettings
 
 _DAYS = 180
 _QUIX_COMMIT_S = 1.0
@@ -53,7 +53,7 @@ def drain(name, broker, first, backlog, last):
         "per_cpu_s": count / sum(spent_s),
         "cpu_s": spent_s,
         "peak_mib": sum(peaks),
-        "disk_bytes": disk_bytes / (count - backlog.older_than(Labels().window_ms)),
+        "disk_bytes": disk_bytes / (count - backlog.older_than(LabelSettings().window_ms)),
         "kafka_bytes": kafka_bytes and kafka_bytes / total,
     }
     if name == "pehra":
@@ -63,7 +63,7 @@ def drain(name, broker, first, backlog, last):
 
 def _check(name, work, total, backlog):
     """A system that skipped work has no speed."""
-    rules = Labels()
+    rules = LabelSettings()
     due = {"learnt": backlog.older_than(rules.wait_ms), "expired": backlog.older_than(rules.window_ms)}
     if work["scored"] != total or any(work[w] < _LEAST_WORK * due[w] for w in due.keys() & work.keys()):
         raise RuntimeError(f"{TITLES[name]} did {work}, but of {total:,} payments {due} were due")

@@ -13,7 +13,7 @@ from pehra.features.scales import MISSING
 from pehra.messages.decision import BY_SCORE, CAPPED, EXPLORED, LATE, ONE_REPORT, SWITCHED_OFF
 from pehra.messages.internal import BLOCK, REVIEW
 from pehra.settings import Settings
-from pehra.settings.decisions import Blocking
+from pehra.settings.decisions import BlockingSettings
 from pehra.units import DAY_MS
 
 _BURST_PAYMENTS = 10_000
@@ -27,7 +27,7 @@ class Allowance(Struct):
     day: int = 0
     explored_paise: int = 0
 
-    def earn(self, payments: int, day_payments: float, limits: Blocking) -> None:
+    def earn(self, payments: int, day_payments: float, limits: BlockingSettings) -> None:
         """Blocks are earned before they are spent, so their share of all payments never passes the cap."""
         most = max(limits.max_share * max(day_payments, _BURST_PAYMENTS), 1)
         self.blocks = min(self.blocks + limits.max_share * payments, most)

@@ -17,7 +17,7 @@ from pehra.model.relevance import step_scales
 from pehra.model.sgd import STEP_RULES, UpdateRule, Weights, forget
 from pehra.model.update import DRIFT_RESPONSE_HOURS, Member, Sums, update_committee
 from pehra.model.votes import Hedge
-from pehra.settings.learning import Learning
+from pehra.settings.learning import LearningSettings
 from pehra.units import DAY_MS, HOUR_MS
 
 WARM_AFTER = 20
@@ -69,7 +69,7 @@ class LearnerState(Struct, frozen=True, tag="learner"):
 
 
 class Learner:
-    def __init__(self, settings: Learning, basis: Basis) -> None:
+    def __init__(self, settings: LearningSettings, basis: Basis) -> None:
         if unknown := sorted(set(settings.freeze) - set(basis.names)):
             raise PehraError(
                 f"learning.freeze names {unknown[0]!r}. The features are {', '.join(basis.names)}."

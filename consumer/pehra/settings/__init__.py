@@ -14,12 +14,12 @@ from pydantic_settings import EnvSettingsSource as Environment
 from pehra.errors import PehraError
 from pehra.settings.aggregates import Aggregates
 from pehra.settings.api import Api
-from pehra.settings.decisions import Blocking, Decisions
+from pehra.settings.decisions import BlockingSettings, Decisions
 from pehra.settings.environment import refuse_misspelt
 from pehra.settings.input import Input, Signals
-from pehra.settings.kafka import Kafka, Topics
-from pehra.settings.labels import Labels
-from pehra.settings.learning import Learning
+from pehra.settings.kafka import Kafka, TopicNames
+from pehra.settings.labels import LabelSettings
+from pehra.settings.learning import LearningSettings
 from pehra.settings.metrics import Metrics
 from pehra.settings.rules import RuleList
 from pehra.settings.schema_registry import SchemaRegistry
@@ -42,17 +42,17 @@ class Settings(BaseSettings):
     secret_file: Path | None = setting(None, "A file that holds `secret`, such as a mounted one.")
     state_dir: Path = setting(".pehra", "Holds each process's identity and the disk cache.")
     kafka: Kafka = Kafka()
-    topics: Topics = Topics()
+    topics: TopicNames = TopicNames()
     schema_registry: SchemaRegistry = SchemaRegistry()
     input: Input = Input()
     signals: Signals = Signals()
     aggregates: Aggregates = setting(
         (), "Your own windowed counts and sums. See [Aggregates](aggregates.md)."
     )
-    labels: Labels = Labels()
-    learning: Learning = Learning()
+    labels: LabelSettings = LabelSettings()
+    learning: LearningSettings = LearningSettings()
     decisions: Decisions = Decisions()
-    blocking: Blocking = Blocking()
+    blocking: BlockingSettings = BlockingSettings()
     rules: RuleList = setting((), "Conditions with actions. See [Rules](rules.md).")
     api: Api = Api()
     metrics: Metrics = Metrics()

@@ -28,7 +28,7 @@ class Decisions(Section):
         return self
 
 
-class Blocking(Section):
+class BlockingSettings(Section):
     enabled: bool = setting(False, "Answer block. This declares that you enforce blocks.")
     threshold: Share = setting(0.5, "The score above which to block.")
     max_share: Share = setting(0.005, "The most that scores ever block, as a share of payments.")

@@ -52,7 +52,7 @@ def _flat(table: Mapping[str, Any], start: str = "") -> Iterator[tuple[str, Any]
         yield from _flat(value, f"{start}{name}.") if isinstance(value, Mapping) else [(start + name, value)]
 
 
-class Topics(Section):
+class TopicNames(Section):
     transactions: TopicName = setting("transactions", "Payments to score.")
     labels: TopicName = setting("labels", "Fraud reports and other labels.")
     scores: TopicName = setting("scores", "One score for each payment, keyed by its id.")

@@ -9,7 +9,7 @@ from pydantic import (
 from pehra.settings.section import Duration, Section, Share, setting
 
 
-class Labels(Section):
+class LabelSettings(Section):
     wait_ms: Duration = setting(
         "1d", "The age at which a payment with no report counts as good.", alias="wait"
     )

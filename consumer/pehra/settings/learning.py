@@ -5,7 +5,7 @@ from typing import Literal
 from pehra.settings.section import Duration, Section, setting
 
 
-class Learning(Section):
+class LearningSettings(Section):
     steps: Literal["adaptive", "constant", "inverse_sqrt"] = setting("adaptive", "The step rule.")
     rate: float = setting(0.12, "The learning rate.", gt=0, le=10)
     step_half_life_ms: Duration = setting(

@@ -13,7 +13,7 @@ from pehra.labels.examples import Changes
 from pehra.labels.guard import Fate, busy_payees, independent, unexpected_parties
 from pehra.labels.waiting import EARLY, HELD, NOT_WAITING, PARKED, SCHEDULED, WaitingLabels, pending
 from pehra.messages.events import FRAUD, UNKNOWN
-from pehra.settings.labels import Labels
+from pehra.settings.labels import LabelSettings
 from pehra.storage.cache import Cache
 from pehra.storage.join_state import JoinCheckpoint
 from pehra.storage.pages import PAGE_ROWS
@@ -32,7 +32,9 @@ class Matched(NamedTuple):
 
 
 class LabelMatcher:
-    def __init__(self, settings: Labels, cache: Cache, waiting: WaitingLabels, state: JoinCheckpoint) -> None:
+    def __init__(
+        self, settings: LabelSettings, cache: Cache, waiting: WaitingLabels, state: JoinCheckpoint
+    ) -> None:
         self._settings, self._cache, self._waiting, self._state = settings, cache, waiting, state
 
     def take(self, labels: Array) -> Matched:

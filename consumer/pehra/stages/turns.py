@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from pehra.labels import examples
 from pehra.labels.examples import Changes
-from pehra.settings.labels import Labels
+from pehra.settings.labels import LabelSettings
 from pehra.storage.cache import Cache
 from pehra.storage.join_state import JoinCheckpoint
 from pehra.storage.pages import Cached
@@ -17,7 +17,9 @@ _TURNS_A_MARK = 50_000
 """Bounds the output of one transaction while learning catches up."""
 
 
-def take_turns(cache: Cache, state: JoinCheckpoint, settings: Labels, until_ms: int) -> Iterator[Changes]:
+def take_turns(
+    cache: Cache, state: JoinCheckpoint, settings: LabelSettings, until_ms: int
+) -> Iterator[Changes]:
     """The examples that are due, given that every report until `until_ms` has been read."""
     now_ms, first_turn = state.time.now_ms, cache.stop - state.waiting
     patient_ms = until_ms - min(max(state.delays.most_within_ms, settings.wait_ms), settings.window_ms)

@@ -15,7 +15,7 @@ from pehra.messages.internal import ALLOW, BLOCK, Scored
 from pehra.model.basis import Basis
 from pehra.model.committee import Committee
 from pehra.settings import Settings
-from pehra.settings.decisions import Blocking
+from pehra.settings.decisions import BlockingSettings
 from pehra.units import DAY_MS
 from pehra_sim import Simulation, Tick
 
@@ -102,7 +102,9 @@ class Story:
 
         payments, labels = map(pl.concat, zip(*self._ticks, strict=True))
         payments = payments.with_columns(outcome=pl.when("blocked").then(pl.lit("blocked")))
-        report_on_frames(payments, labels, self._settings.model_copy(update={"blocking": Blocking()}), path)
+        report_on_frames(
+            payments, labels, self._settings.model_copy(update={"blocking": BlockingSettings()}), path
+        )
 
     def _frozen_alerts(self, rows: Array, codes: Array) -> Array:
         moved = bool(self.simulation.moves)
