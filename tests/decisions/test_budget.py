@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from pehra.decisions.budget import Budget
+from pehra.decisions.outlook import Outlooks
 from pehra.errors import PehraError
 from pehra.settings import load_settings
 from pehra.settings.decisions import Decisions
@@ -95,6 +96,16 @@ def test_partitions_stop_together():
         < flagged_by_partitions(NOISE + 10 * wave, TIMES, HOMES, HOUR_MS // 6)[DAY == 4].sum()
         <= 120 * 1.1
     )
+
+
+def test_an_outlook_that_comes_after_a_newer_one_is_ignored():
+    budget, heard, posts = Budget(Decisions(), Outlooks(2), 1), Outlooks(2), []
+    for day in (0, 1):
+        budget.spend(NOISE[day == DAY], TIMES[day == DAY])
+        posts.append(budget.post(now_ms=1000 * (day + 1)))
+    for outlook in reversed(posts):
+        heard.hear(outlook)
+    assert heard.rows["day"].tolist() == [0, 20_001]
 
 
 def test_the_history_that_the_first_release_stored_goes_on():

@@ -72,6 +72,28 @@ def test_repeats_of_a_few_reports_are_no_flood(ledger, batch):
     assert (frauds(ledger), ledger.counts["labels", "suspect"]) == (8, 0)
 
 
+def test_a_feed_that_sends_all_its_past_reports_again_is_no_flood(ledger):
+    ledger.tell(*map(label, IDS))
+    ledger.write(Suspects(release=True))
+    ledger.pass_time(120, reports=lambda hour: False)
+    before = ledger.counts.copy()
+    ledger.tell(*map(label, IDS))
+    assert ledger.counts - before == {("labels", "repeated"): 300}
+
+
+def test_held_labels_wait_for_the_operator_for_a_whole_window():
+    ledger = Ledger(window="5d", hold="1d")
+    ledger.pass_time(100)
+    ledger.pay(*(payment(id, 100) for id in IDS), warm=True, margin=MARGIN)
+    ledger.tell(*map(label, IDS))
+    for until, held in ((100 + 118, 300), (100 + 122, 0)):
+        ledger.pass_time(until, reports=lambda hour: False)
+        assert (ledger.join.status()["suspect_labels"], ledger.counts["labels", "discarded"]) == (
+            held,
+            300 - held,
+        )
+
+
 @pytest.mark.parametrize("idle", [False, True])
 def test_a_batch_of_reports_that_scored_low_is_only_delayed(ledger, idle):
     ledger.tell(*map(label, IDS[::6]))

@@ -85,6 +85,32 @@ def test_the_label_with_the_latest_time_stands(ledger):
     assert ledger.changes("a", "updates_weights") == [(UNKNOWN, GOOD), (GOOD, FRAUD)]
 
 
+@pytest.mark.parametrize(
+    ("sent", "stands"),
+    [
+        ([(True, 2), (False, 2)], GOOD),  # a feed with dates alone has many ties, and arrival decides them
+        ([(False, 2), (True, 2)], FRAUD),
+        ([(True, 2), (True, 5), (False, 4)], FRAUD),
+        ([(True, 5), (True, 2), (False, 4)], FRAUD),
+        ([(True, 2), (True, 3), (False, 4)], GOOD),
+    ],
+)
+def test_the_latest_label_stands_also_when_it_only_agreed(ledger, sent, stands):
+    ledger.pay(payment("a"))
+    ledger.tell(*(label("a", fraud, hours) for fraud, hours in sent))
+    assert ledger.changes("a", "updates_reputation")[-1][1] == stands
+
+
+def test_a_reversal_always_reaches_the_weights_that_learnt_the_report():
+    ledger = Ledger(sample=1e-9)
+    ledger.pay(payment("a"), margin=-30)
+    ledger.tell(label("a", hours=1))
+    ledger.mark()
+    ledger.tell(label("a", False, 2))
+    learnt = ledger.rows()[ledger.rows()["updates_weights"]]
+    assert learnt[["was", "now", "sampled"]].tolist() == [(UNKNOWN, FRAUD, 1), (FRAUD, GOOD, 1)]
+
+
 def test_a_label_just_before_its_payment_is_joined_once(ledger):
     ledger.tell(label("a", hours=1))
     ledger.pay(payment("a"))

@@ -28,6 +28,12 @@ def test_a_resend_after_many_later_payments_is_neither_scored_nor_counted():
     assert [last[each["name"]] for each in COUNTS] == [41] * 3
 
 
+def test_a_payment_that_shares_only_its_id_and_one_party_is_no_repeat():
+    parties = [("asha", "shop"), ("asha", "cafe"), ("ravi", "shop"), ("shop", "asha"), ("Asha", "Shop")]
+    sent = [payment("T1", payer=payer, payee=payee, amount=n) for n, (payer, payee) in enumerate(parties)]
+    assert Pipeline(Settings()).score(payments(sent))[0].rows["amount_paise"].tolist() == [0, 100, 200, 300]
+
+
 def test_a_resend_brings_its_new_outcome_to_the_ledger():
     pipeline = Pipeline(Settings())
     sent = [("A", "failed"), ("B", "pending"), ("A", "captured"), ("B", "pending"), ("B", "failed")]
@@ -64,12 +70,14 @@ def test_the_same_repeats_are_found_through_crashes_and_changes_of_generation(se
                 stage.load(wire.decode(value, Remembered))
             if (start := stage.redo_from(checkpoint)) < offset:
                 stage.redo(read(start, offset), range(start, offset))
+            stage.resume(checkpoint)
 
     passed, unbroken = (
         Payments.join(passed),
         Recall(Memory(Settings(), "payee")).recall(Payments.join(read(0, None))),
     )
     assert passed.recalled["payee"].tobytes() == unbroken.recalled["payee"].tobytes()
+    assert np.array_equal(passed.recalled["origin"]["position"], np.arange(count)), "the next hop takes each"
     _, first, which = np.unique(rows["id"][:, 0], return_index=True, return_inverse=True)
     age = np.arange(count) - first[which]
     assert not passed.rows["repeat"][age == 0].any()
