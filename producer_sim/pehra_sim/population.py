@@ -54,7 +54,7 @@ class Population:
         return float(_RHYTHMS[:, hour] @ _RHYTHM_SHARES)
 
     def awake(self, rng: Rng, hour: int, count: int) -> Array:
-        """Payers, drawn by how much they pay at this hour. Each rhythm owns a stretch of the payers."""
+        """Payers, drawn by how much they pay at this hour. Each daily rhythm has a range of payer numbers."""
         shares = np.array(_RHYTHM_SHARES)
         rhythms = choose(rng, _RHYTHMS[:, hour] * shares, count)
         return self._payers_at(np.cumsum(shares)[rhythms] - rng.random(count) * shares[rhythms])

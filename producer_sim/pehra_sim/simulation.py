@@ -131,7 +131,7 @@ class Simulation:
         return labels.compress([serial not in self._stopped for serial in labels["serial"].tolist()])
 
     def _next_span(self) -> Span:
-        """Short enough that drawing it never holds up a load test, and a whole fraction of its hour."""
+        """A span is short, so that drawing it never holds up a load test, and it divides its hour evenly."""
         start_ms = self._drawn_until_ms
         fitting_ms = self._time_for_ms(_PAYMENTS_PER_SPAN, start_ms)
         return Span(start_ms, start_ms + next((ms for ms in _SPANS_MS if ms <= fitting_ms), _SPANS_MS[-1]))

@@ -57,7 +57,7 @@ class Spending:
         return festival if festival and 0 <= day - festival.day < festival.days else _ORDINARY_DAY
 
     def _payees(self, rng: Rng, rows: Array, trades: Array, stranger_share: float) -> Array:
-        """Mostly a favourite, sometimes a stranger, and now and then an account that has just opened."""
+        """The payee is mostly a favourite, sometimes a stranger, and now and then a new account."""
         count, people = len(rows), self._people
         favourites = rng.geometric(np.where(rows["to_merchant"], 0.8, 0.4))
         choices = np.where(rng.random(count) < stranger_share, rng.integers(2**62, size=count), favourites)

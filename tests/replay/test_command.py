@@ -12,7 +12,7 @@ from sklearn import metrics
 
 from pehra.errors import PehraError
 from pehra.model.file import read_model
-from pehra.replay import outputs
+from pehra.replay import scores_file
 from pehra.replay.report import report_on_frames
 from pehra.settings import Settings
 from tests.support.backtests import backtest, history, replay, write
@@ -140,10 +140,16 @@ def test_thin_evidence_gets_scores_and_a_page_but_no_verdict(tiny, tmp_path, row
 def test_the_scores_file_is_the_same_when_it_is_written_in_parts(tiny, tmp_path, monkeypatch):
     (tmp_path / "c.toml").write_text('[[rules]]\nname = "big"\nwhen = "amount > 1000"\naction = "review"')
     replay(tiny(ROWS), "--scores", "whole.csv", "--config", "c.toml")
-    monkeypatch.setattr(outputs, "_WRITTEN_AT_ONCE", 3)
+    monkeypatch.setattr(scores_file, "_WRITTEN_AT_ONCE", 3)
     replay(tiny(ROWS), "--scores", "parts.csv", "--config", "c.toml")
     assert pl.read_csv("parts.csv")["rules"].to_list() == ["big", "big", None, "big"]
     assert (tmp_path / "parts.csv").read_text() == (tmp_path / "whole.csv").read_text()
+
+
+def test_an_id_that_is_repeated_and_then_reused_has_its_score_on_the_right_row(tiny):
+    reused = [ROWS[-1][0], ROWS[-1][1], "other@okbank", "tea@ybl", "77.00", "", "false"]
+    replay(tiny([*ROWS, ROWS[-1], reused]), "--scores", "s.csv")
+    assert pl.read_csv("s.csv")["amount"].to_list()[-2:] == [1200, 77]
 
 
 def test_a_repeated_payment_has_one_row(tiny):

@@ -70,7 +70,7 @@ def _options(
 
 def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    gc.set_threshold(100_000)  # imports make many objects and little garbage, so collecting often is wasted
+    gc.set_threshold(100_000)  # imports and batches make many objects, and hardly any cycles
     try:
         app(prog_name="pehra")
     except PehraError as error:

@@ -50,11 +50,10 @@ def from_file(
     import polars as pl
 
     from pehra.replay.files.labels import bare_ids, read_labels
-    from pehra.replay.files.sheet import with_input
 
     settings = deployment.cluster.settings
     file = read_labels(
-        path, with_input(settings, label_columns=settings.input.label_columns | columns), all_fraud
+        path, settings.with_input(label_columns=settings.input.label_columns | columns), all_fraud
     )
     kept = _kept(deployment, {*file.ids, *bare_ids(pl.Series(file.ids, dtype=pl.String))})
     file = file.matched_to(pl.Series(list(kept or ()), dtype=pl.String))

@@ -51,9 +51,8 @@ def run_service(name: str, settings: Settings, start: str | None) -> None:
 
 
 def quieten_collector() -> None:
-    """Work makes thousands of short-lived objects, and each full collection would walk all of numba's."""
+    """Exempt start-up's objects from garbage collection, which would pause work to walk them all."""
     gc.freeze()
-    gc.set_threshold(100_000)
 
 
 def stop_on_signal() -> Event:

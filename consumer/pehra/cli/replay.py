@@ -84,7 +84,7 @@ def replay(
         labels=labels,
         all_fraud=all_fraud,
         delay_ms=_delay_ms(label_delay),
-        in_full=bool(report or as_json),
+        with_rivals=bool(report or as_json),
         scores=scores,
         inputs=inputs,
         segments=tuple(dict.fromkeys(segment or ())),
@@ -93,7 +93,7 @@ def replay(
         rejects=rejects,
     )
     with _progress_bar() as progress:
-        findings = job.do(progress)
+        findings = job.run(progress)
     if save_model and not given.secret:
         keys.write_beside(save_model, settings)
     _show(findings, job, as_json)
@@ -117,7 +117,7 @@ def _progress_bar() -> Iterator["OnProgress"]:
 
 
 def _show(findings: "Findings", job: "ReplayJob", as_json: bool) -> None:
-    """Rejected rows come last, where the eye rests, and on stderr, where a pipe cannot hide them."""
+    """Rejected rows are printed last, and on stderr, so that neither scrolling nor a pipe hides them."""
     from msgspec import json
     from rich.console import Console
 
@@ -131,7 +131,7 @@ def _show(findings: "Findings", job: "ReplayJob", as_json: bool) -> None:
             console.print(part)
         if written := [str(path) for path in (job.scores, job.inputs, job.report, job.model) if path]:
             console.print(f"Wrote {', '.join(written)}.")
-        if findings.comparison and not job.in_full:
+        if findings.comparison and not job.with_rivals:
             console.print("Add --report FILE to compare with a frozen and a retrained model.")
     sys.stdout.flush()
     for rejected in findings.rejected:

@@ -24,7 +24,7 @@ _SCENARIOS = "ring, steady, sim-swap, qr-phishing, festival, mules, mixed, or a 
 _LOAD_TEST_S = 60.0
 _PAYMENTS_PER_WRITE = 50_000
 
-Outcome = tuple[dict[str, Any], list[str]]
+Summary = tuple[dict[str, Any], list[str]]
 """What happened, for --json and for people."""
 
 
@@ -78,18 +78,18 @@ def _check_load_options(out: Path | None, rate: int | None, seconds: float | Non
         )
 
 
-def _to_files(scenario: "Scenario", seed: int, folder: Path) -> Outcome:
+def _to_files(scenario: "Scenario", seed: int, folder: Path) -> Summary:
     from pehra_sim import Simulation, write_files
 
     simulation = Simulation(scenario, seed)
     ticks = simulation.ticks_of(_PAYMENTS_PER_WRITE, longest_ms=DAY_MS)
     totals = write_files(_with_progress(ticks, simulation), folder)
-    return _traffic_outcome(simulation, totals, f"{folder / 'payments.csv'} and {folder / 'labels.csv'}")
+    return _traffic_summary(simulation, totals, f"{folder / 'payments.csv'} and {folder / 'labels.csv'}")
 
 
 def _to_kafka(
     scenario: "Scenario", seed: int, settings: Settings, rate: int | None, seconds: float | None, trial: bool
-) -> Outcome:
+) -> Summary:
     from pehra.cli.trial_topics import refuse_unless_trial
     from pehra.kafka.clients import client_config
     from pehra.kafka.cluster import Cluster
@@ -123,9 +123,9 @@ def _to_kafka(
         ScoreReader(client_config(settings), topics.scores, simulation, avro_scores.as_json)
     ) as reader:
         if rate:
-            return _load_outcome(LoadTest(simulation, sender, reader, rate).run(seconds), topics.scores)
+            return _load_summary(LoadTest(simulation, sender, reader, rate).run(seconds), topics.scores)
         totals = reduce(Totals.plus, _with_progress(play(simulation, sender, reader), simulation), Totals())
-    return _traffic_outcome(simulation, totals, f"the topics {topics.transactions} and {topics.labels}")
+    return _traffic_summary(simulation, totals, f"the topics {topics.transactions} and {topics.labels}")
 
 
 def _with_progress(ticks: Iterable["Tick"], simulation: "Simulation") -> Iterator["Tick"]:
@@ -140,7 +140,7 @@ def _with_progress(ticks: Iterable["Tick"], simulation: "Simulation") -> Iterato
             yield tick
 
 
-def _traffic_outcome(simulation: "Simulation", totals: "Totals", where: str) -> Outcome:
+def _traffic_summary(simulation: "Simulation", totals: "Totals", where: str) -> Summary:
     from pehra_sim.clock import local
 
     start, days = simulation.scenario.start, simulation.scenario.days
@@ -153,7 +153,7 @@ def _traffic_outcome(simulation: "Simulation", totals: "Totals", where: str) -> 
     ]
 
 
-def _load_outcome(report: "LoadReport", scores_topic: str) -> Outcome:
+def _load_summary(report: "LoadReport", scores_topic: str) -> Summary:
     latency = "  ".join(f"{name} {ms:,.1f}" for name, ms in report.latency_ms.items())
     lines = [
         f"Sent     {report.sent:,} payments at {report.achieved_rate:,.0f} a second (asked: {report.rate:,})",

@@ -10,8 +10,8 @@ from pehra.kafka.topics import Topic
 from pehra.stages.fold import Stream
 from pehra_sim.kafka.topics import offset_ranges, open_reader, time_reached_ms
 
-_STAMPS = "message.timestamp.type"
-"""Pehra creates input topics with another value than Kafka's default."""
+_TIMESTAMP_TYPE = "message.timestamp.type"
+"""Pehra sets this on the input topics that it creates, so Kafka's default shows that somebody else did."""
 
 
 def refuse_unless_trial(cluster: Cluster) -> None:
@@ -36,7 +36,7 @@ def _sign_of_production(cluster: Cluster, empty: list[Topic]) -> str | None:
     if config.get("security.protocol", "plaintext").lower() != "plaintext":
         return "the cluster is secured"
     for topic, actual in provision.settings_of(cluster.admin, empty):
-        if actual.get(_STAMPS) != topic.config[_STAMPS]:
+        if actual.get(_TIMESTAMP_TYPE) != topic.config[_TIMESTAMP_TYPE]:
             return f"Pehra did not create {topic.name}"
         with closing(open_reader(config, topic.name)) as reader:
             if any(offsets.stop for offsets in offset_ranges(reader, topic.name).values()):

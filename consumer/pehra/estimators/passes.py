@@ -63,7 +63,9 @@ def _learn_each(
         t, heaviest, largest_target = t + 1, max(heaviest, weight[i]), max(largest_target, abs(y[i]))
         rule, last = method.rule, i
         if method.automatic:
-            rule = _suited(method, t, square, _SAFE_SHARE, max(1, heaviest / _SAFE_WEIGHT), largest_target)
+            rule = _capped_rule(
+                method, t, square, _SAFE_SHARE, max(1, heaviest / _SAFE_WEIGHT), largest_target
+            )
         margin = _margin(row, w)
         largest_margin = max(largest_margin, abs(margin))
         if keep < 1:
@@ -107,14 +109,18 @@ def learn_all(
             for k in range(x.shape[1]):
                 gradient[k] += residual * x[i, k]
             gradient[-1] += residual
-        rule = _suited(method, t, mean_square, 1.0, 1.0, largest_target) if method.automatic else method.rule
+        rule = (
+            _capped_rule(method, t, mean_square, 1.0, 1.0, largest_target)
+            if method.automatic
+            else method.rule
+        )
         descend(weights, rule, t, None, gradient, 1 / len(y))
     largest_margin = max([abs(_margin(row, w)) for row in x])
     return PassState(past.steps + epochs, past.largest_weight, largest_target, largest_margin)
 
 
 @inlined
-def _suited(
+def _capped_rule(
     method: Method, t: int, square: float, share: float, divisor: float, largest_target: float
 ) -> UpdateRule:
     """Cap the rate, so that a step on inputs of this squared length removes at most `share` of the error.

@@ -51,7 +51,7 @@ def as_json(value: bytes) -> bytes:
     try:
         record: Any = fastavro.schemaless_reader(BytesIO(value[5:]), _PARSED, None)
     except (ValueError, EOFError, LookupError, OverflowError, OSError):
-        return value  # it is nobody's score, as the caller will find
+        return value  # it is not one of Pehra's scores, so the caller's JSON decoder will refuse it
     record["time"] = record["time"].isoformat(timespec="milliseconds").replace("+00:00", "Z")
     message = msgspec.convert(record, ScoreMessage)
     message.rules = message.rules or ()  # the default, which is left out

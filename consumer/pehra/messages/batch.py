@@ -30,10 +30,10 @@ class _Memo(dict[Any, Any]):
         result = self._read(value)
         if len(self) >= _REMEMBERED:
             self.clear()
-        twins = [bool(value), int(value)] if value in (0, 1) else []  # a key cannot tell True from 1
-        if len(str(value)) <= MAX_TEXT_LENGTH and attempt(self._read, twins, None)[0] == [result] * len(
-            twins
-        ):
+        # To a dict True, 1 and 1.0 are one key, so it may be kept only if all are read alike.
+        same_key = [bool(value), int(value)] if value in (0, 1) else []
+        read_alike = attempt(self._read, same_key, None)[0] == [result] * len(same_key)
+        if read_alike and len(str(value)) <= MAX_TEXT_LENGTH:
             self[value] = result
         return result
 
@@ -46,7 +46,7 @@ class Field:
     read: Callable[[Any], Any]
     """Turns one value, or None, into what Pehra keeps. Raises `Unreadable`."""
     read_usual: Callable[[Column], Any] | None = None
-    """None for a field that takes few values, which are remembered."""
+    """Reads a whole column at once; see `columns`. None for a field of few values, which are cached."""
     strict: bool = False
     """Whether a fault costs the whole row. Otherwise the value counts as missing."""
     words: Mapping[str, str] = field(default_factory=dict)
@@ -91,11 +91,15 @@ class Rows(Protocol):
 
 
 class Batch:
-    """A row keeps its first fault, unless it is skipped. An index counts all rows; a place, the undropped."""
+    """Each row is kept, rejected for its first fault, or skipped. A skip outranks a fault.
+
+    An *index* is a row's position in the whole batch. A *place* is its position in a column, which lacks the
+    rows that `drop` has taken out.
+    """
 
     def __init__(self, rows: Rows) -> None:
         self.rows, self.faults, self.skips = rows, dict(rows.faults), dict(rows.skips)
-        self.lapses: list[tuple[int, Fault]] = []
+        self.optional_faults: list[tuple[int, Fault]] = []
         """The faults in optional fields, each with its row's index."""
         self.indexes: range | list[int] = range(rows.size)
         self.drop()
@@ -121,14 +125,14 @@ class Batch:
             values = self._translated(field, values)
         read, errors = _read_all(field, values)
         for place, error in errors.items():
-            self.blame(place, Fault(field, error, values[place]))
+            self.add_fault(place, Fault(field, error, values[place]))
         return read
 
-    def blame(self, place: int, fault: Fault) -> None:
+    def add_fault(self, place: int, fault: Fault) -> None:
         if fault.field.strict:
             self.faults.setdefault(self.indexes[place], fault)
         else:
-            self.lapses.append((self.indexes[place], fault))
+            self.optional_faults.append((self.indexes[place], fault))
 
     def skip(self, places: Iterable[int], why: Skip) -> None:
         for place in places:
@@ -147,9 +151,10 @@ class Batch:
     def rejected(self) -> list[tuple[int, Fault]]:
         return [(index, self.faults[index]) for index in sorted(self.faults.keys() - self.skips.keys())]
 
-    def overlooked(self) -> list[tuple[int, Fault]]:
+    def kept_optional_faults(self) -> list[tuple[int, Fault]]:
         """The faults in optional fields of the rows that are kept."""
-        return [lapse for lapse in self.lapses if lapse[0] not in self.faults and lapse[0] not in self.skips]
+        lost = self.faults.keys() | self.skips.keys()
+        return [(index, fault) for index, fault in self.optional_faults if index not in lost]
 
     def _translated(self, field: Field, values: Column) -> Column:
         words, other = field.words, field.words.get(ANY_OTHER)

@@ -1,7 +1,7 @@
 """A whole column at once, when every value has its usual form. That is several times as fast.
 
-Each reader gives just what its twin in `values` or `times` would, or raises one of UNUSUAL. It never judges
-a value: the twin then reads the column, and says what is wrong.
+Each reader gives exactly what its counterpart in `values` or `times` would, or raises one of UNUSUAL. The
+counterpart then reads the column a value at a time, and says what is wrong with each.
 """
 
 import re

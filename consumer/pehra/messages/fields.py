@@ -178,7 +178,7 @@ class LabelReader(EventReader):
             verdicts == UNKNOWN,
         )
         for place in np.flatnonzero(verdicts == UNKNOWN).tolist():
-            batch.blame(place, Fault(fields["fraud"], _SAYS_NOTHING))
+            batch.add_fault(place, Fault(fields["fraud"], _SAYS_NOTHING))
         places = np.arange(len(rows)) if (kept := batch.kept_places()) is None else np.array(kept, np.intp)
         places = places[verdicts[places] != values.PENDING]
         rows, ids = rows[places], [ids[place] for place in places.tolist()]

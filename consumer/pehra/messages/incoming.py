@@ -94,9 +94,9 @@ class Parser:
 
 def _settle(reader: EventReader, batch: Batch, start: int, counts: Counts | None) -> list[Rejection]:
     """Count what was passed over, and word the rejections."""
-    if counts is not None and (batch.skips or batch.lapses):
+    if counts is not None and (batch.skips or batch.optional_faults):
         counts.update(("skipped", why) for why in batch.skips.values())
-        counts.update(("faulty_fields", fault.field.name) for _, fault in batch.overlooked())
+        counts.update(("faulty_fields", fault.field.name) for _, fault in batch.kept_optional_faults())
     if not batch.faults:
         return []
     rejected, id_field = batch.rejected(), reader.fields["id"]

@@ -98,12 +98,12 @@ class Money:
         worth = np.asarray(batch.read(currency, currencies))
         paise: Array = amounts.clip(-1e30, 1e30) * (-worth if self._settings.sign == "negative" else worth)
         if self._settings.amount_unit == "paise":
-            _blame(batch, amounts % 1 != 0, Fault(amount, _FRACTION))
+            _add_faults(batch, amounts % 1 != 0, Fault(amount, _FRACTION))
         if len(paise) and not 0 <= paise.min() <= paise.max() <= MAX_PAISE:
             if self._settings.sign:
                 batch.skip(np.flatnonzero(paise < 0).tolist(), Skip.SIGN)
-            _blame(batch, paise < 0, Fault(amount, NEGATIVE))
-            _blame(batch, paise > MAX_PAISE, Fault(amount, _TOO_MUCH))
+            _add_faults(batch, paise < 0, Fault(amount, NEGATIVE))
+            _add_faults(batch, paise > MAX_PAISE, Fault(amount, _TOO_MUCH))
             paise = paise.clip(0, MAX_PAISE)
         return np.rint(paise)
 
@@ -112,6 +112,6 @@ def _inside(values: Column, key: str) -> Column:
     return [value.get(key) if type(value) is dict else None for value in values]
 
 
-def _blame(batch: Batch, rows: Array, fault: Fault) -> None:
+def _add_faults(batch: Batch, rows: Array, fault: Fault) -> None:
     for place in rows.nonzero()[0].tolist():
-        batch.blame(place, fault)
+        batch.add_fault(place, fault)

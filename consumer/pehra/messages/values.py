@@ -95,7 +95,7 @@ def merchant_code(value: Any) -> int:
 
 
 def source(default: str | None, value: Any) -> bytes:
-    """Who gave a label. An object is no name: a change event has one under this very key."""
+    """Who gave a label. An object is ignored, since Debezium has one under the key `source` too."""
     name = word(default if is_missing(value) or type(value) is dict else value)
     return normalize("NFKC", name).encode()[:SOURCE_BYTES].decode(errors="ignore").encode()
 

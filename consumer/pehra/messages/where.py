@@ -46,7 +46,7 @@ def _column(field: Field, batch: Batch) -> Array:
 
 
 def _comparable(value: Any) -> float:
-    """Conditions run on numbers. Text that is no number stands as its hash, far below any real one."""
+    """Conditions run on numbers. Other text becomes its hash, negated to lie far below any real number."""
     if is_missing(value):
         return math.nan
     text = word(value)

@@ -15,7 +15,7 @@ _HOURS_EAST = {
     **{"jst": 9, "kst": 9, "awst": 8, "acst": 9.5, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13},
 }
 _AMBIGUOUS = {"ist": None, "cst": None, "bst": "+06", "ast": "+03", "gst": "+04", "sst": "+08"}
-"""Each with the offset, if any, that it stands for in places to which the zone database gives no letters."""
+"""Abbreviations of several zones. For some, the zone database has only the offset that is given here."""
 _REGIONS = {
     **dict.fromkeys(("et", "eastern"), "America/New_York"),
     **dict.fromkeys(("ct", "central"), "America/Chicago"),
@@ -63,7 +63,7 @@ def zone_named(name: str, usual: ZoneInfo) -> tzinfo:
 
 
 def zone_in(title: str) -> str | None:
-    """The zone that a header or a key names. What only looks like one is given too, and is then refused.
+    """The zone that a header or a key names. An unknown one is returned too, to be refused later.
 
     >>> [zone_in(title) for title in ("Created (GMT+5:30)", "paidAtUtc", "time_ist", "Date (local)")]
     ['GMT+5:30', 'Utc', 'ist', None]

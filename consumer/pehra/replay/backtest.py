@@ -22,7 +22,7 @@ TICK_PAYMENTS = 2000
 _ROUTED_AT_ONCE = 16_000
 
 
-class Tick(NamedTuple):
+class ScoredTick(NamedTuple):
     positions: Array
     """Where in the file each scored payment is. A repeat of a payment is not scored."""
     scores: Scores
@@ -31,7 +31,7 @@ class Tick(NamedTuple):
     """What was learnt just before these payments."""
 
 
-def play(pipeline: Pipeline, feed: Feed) -> Iterator[Tick]:
+def play(pipeline: Pipeline, feed: Feed) -> Iterator[ScoredTick]:
     """No score depends on a label from its own time or later."""
     times_ms, delivered = feed.payments.time_ms, 0
     for start, payments in _routed_ticks(pipeline, feed.payments):
@@ -40,7 +40,7 @@ def play(pipeline: Pipeline, feed: Feed) -> Iterator[Tick]:
         examples = pipeline.learn(feed.block(delivered, due), now_ms)
         delivered = due
         scores, scored = pipeline.score_routed(payments)
-        yield Tick(start + _places(payments.ids, scores.ids), scores, scored, examples)
+        yield ScoredTick(start + np.flatnonzero(~payments.rows["repeat"]), scores, scored, examples)
     pipeline.learn(feed.block(delivered, _labels_by_the_end(feed)), int(times_ms[-1]))
 
 
@@ -83,11 +83,3 @@ def _part(block: Payments, part: slice) -> Payments:
     signals = {name: values[part] for name, values in block.signals.items()}
     recalled = {name: values[part] for name, values in block.recalled.items()}
     return Payments(block.rows[part], block.ids[part], signals, recalled)
-
-
-def _places(offered: list[str], scored: list[str]) -> Array:
-    """Where in `offered` each of `scored` is. The latter is the former with some left out."""
-    if len(scored) == len(offered):
-        return np.arange(len(offered))
-    remaining = iter(enumerate(offered))
-    return np.array([next(i for i, other in remaining if other == id_) for id_ in scored], np.int64)

@@ -42,7 +42,7 @@ def _from_column(column: Array, feed: Feed) -> GroundTruth:
 
 def _from_labels(feed: Feed, delay_ms: int) -> GroundTruth:
     """Among young payments only the quickest reports are in, so none of them is graded, reported or not."""
-    feed_end_ms = np.quantile(feed.time_ms, 0.995, method="lower")  # not a stray date
+    feed_end_ms = np.quantile(feed.time_ms, 0.995, method="lower")  # the maximum may be a wrong date
     verdicts = feed.verdicts()
     graded = (verdicts != FAILED) & (feed.payments.time_ms <= feed_end_ms - delay_ms)
     about = (

@@ -6,14 +6,14 @@ from pathlib import Path
 from pehra.replay.backtest import deliver_rest
 from pehra.replay.feed import Feed, choose_feed
 from pehra.replay.files import read_labels, read_payments
-from pehra.replay.files.sheet import with_input
 from pehra.replay.grading.findings import Findings, Rejected
 from pehra.replay.grading.grade import grade
 from pehra.replay.ground_truth import find_ground_truth
 from pehra.replay.inputs import InputsFile
-from pehra.replay.outputs import check_outputs, write_rejects, write_scores
+from pehra.replay.outputs import check_outputs
 from pehra.replay.pipeline import Pipeline
 from pehra.replay.run import OnProgress, Run, run_backtest
+from pehra.replay.scores_file import write_scores
 from pehra.settings import Settings
 
 
@@ -25,7 +25,7 @@ class ReplayJob:
     labels: Path | None
     all_fraud: bool
     delay_ms: int | None
-    in_full: bool
+    with_rivals: bool
     """Whether to train the rivals and solve for regret, which takes several times as long as scoring."""
     segments: tuple[str, ...] = ()
     """The columns by which to break the results down."""
@@ -35,7 +35,7 @@ class ReplayJob:
     model: Path | None
     rejects: Path | None
 
-    def do(self, progress: OnProgress) -> Findings:
+    def run(self, progress: OnProgress) -> Findings:
         self._check(self.rejects)
         progress("Reading", 0)
         feed, rejected = self._read()
@@ -73,15 +73,16 @@ class ReplayJob:
         for source, rejects, path in files:
             if rejects:
                 self._check(path)
-                rejected.append(write_rejects(source, rejects, path))
+                rejects.write(path)
+                rejected.append(Rejected(source.name, len(rejects), rejects.commonest(), str(path)))
         return feed, rejected
 
     def _replay(self, feed: Feed, progress: OnProgress) -> Run:
         """The pipeline ends here, so that its cache is not in memory during grading."""
-        settings = with_input(self.settings, currency=feed.payments.currency)
+        settings = self.settings.with_input(currency=feed.payments.currency)
         pipeline = Pipeline(settings)
         inputs = InputsFile(self.inputs, pipeline.basis.names) if self.inputs else None
-        run = run_backtest(pipeline, feed, settings, self.in_full, progress, inputs)
+        run = run_backtest(pipeline, feed, settings, self.with_rivals, progress, inputs)
         if self.model:
             deliver_rest(pipeline, feed)
             pipeline.save(self.model)

@@ -13,7 +13,7 @@ from pehra.units import DAY_MS, HOUR_MS
 _MOST = 400
 _HOURLY_UP_TO_MS = 4 * DAY_MS
 _STRAY_SHARE = 0.001
-_WILD_MS = 30 * DAY_MS
+_FAR_MS = 30 * DAY_MS
 
 
 class Periods(NamedTuple):
@@ -21,12 +21,12 @@ class Periods(NamedTuple):
     starts_ms: Array
     starts: Array
     """The position of each period's first payment. No period is empty."""
-    tame: range
+    plausible: range
     """The positions of all payments but those dated far from the rest."""
 
     @classmethod
     def of(cls, times_ms: Array, zone: ZoneInfo) -> Self:
-        """Days begin at local midnight. A few payments with wild dates join the first or the last period."""
+        """Days begin at local midnight. A few payments with far-off dates join the nearest period."""
         strays = math.ceil(_STRAY_SHARE * len(times_ms)) if len(times_ms) > 10 else 0
         first_ms, last_ms = int(times_ms[strays]), int(times_ms[-1 - strays])
         length_ms = _length_ms(last_ms - first_ms)
@@ -37,9 +37,9 @@ class Periods(NamedTuple):
         starts_ms = starts_ms[starts_ms.searchsorted(first_ms, "right") - 1 :]
         starts = np.append(0, times_ms.searchsorted(starts_ms[1:]))
         filled = np.diff(starts, append=len(times_ms)) > 0
-        reach_ms = max(last_ms - first_ms, _WILD_MS)
-        tame = range(*times_ms.searchsorted([first_ms - reach_ms, last_ms + reach_ms]))
-        return cls(length_ms, starts_ms[filled], starts[filled], tame)
+        reach_ms = max(last_ms - first_ms, _FAR_MS)
+        plausible = range(*times_ms.searchsorted([first_ms - reach_ms, last_ms + reach_ms]))
+        return cls(length_ms, starts_ms[filled], starts[filled], plausible)
 
     def holding(self, positions: Array) -> Array:
         return self.starts.searchsorted(positions, "right") - 1

@@ -12,7 +12,7 @@ from pehra.decisions.rules import Rules
 from pehra.messages.outgoing import Reason
 from pehra.model.basis import Basis
 from pehra.model.committee import Committee
-from pehra.replay.backtest import Tick, play
+from pehra.replay.backtest import ScoredTick, play
 from pehra.replay.feed import Feed
 from pehra.replay.files import PaymentFile
 from pehra.replay.inputs import InputsFile
@@ -25,8 +25,8 @@ OnProgress = Callable[[str, float], None]
 """Is told what is being done, and the share of it that is done."""
 
 
-def unwatched(doing: str, share: float) -> None:
-    """Progress that nobody is shown."""
+def no_progress(doing: str, share: float) -> None:
+    """An OnProgress that shows nothing."""
 
 
 @dataclass
@@ -63,7 +63,7 @@ def run_backtest(
     feed: Feed,
     settings: Settings,
     keep_features: bool,
-    progress: OnProgress = unwatched,
+    progress: OnProgress = no_progress,
     inputs: InputsFile | None = None,
 ) -> Run:
     count, basis = len(feed.payments), pipeline.basis
@@ -86,7 +86,7 @@ def run_backtest(
         if inputs and tick.scores.inputs is not None:
             inputs.add(tick.scores.ids, tick.scores.inputs)
         if settings.blocking.enabled:
-            for scored in tick.scored:  # history cannot be blocked
+            for scored in tick.scored:  # these payments did go through, so each can be reported
                 let_through(scored.rows)
     if inputs:
         inputs.flush()
@@ -96,7 +96,7 @@ def run_backtest(
     return run
 
 
-def _keep_scores(run: Run, tick: Tick) -> None:
+def _keep_scores(run: Run, tick: ScoredTick) -> None:
     positions, block = tick.positions, tick.scores
     run.scores[positions] = block.scores
     run.actions[positions], run.warm[positions] = block.rows["action"], block.rows["warm"]

@@ -4,7 +4,7 @@ import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import SecretStr, ValidationError
@@ -56,6 +56,10 @@ class Settings(BaseSettings):
     rules: RuleList = setting((), "Conditions with actions. See [Rules](rules.md).")
     api: Api = Api()
     metrics: Metrics = Metrics()
+
+    def with_input(self, **changes: object) -> Self:
+        """A copy in which these settings of [input] are changed."""
+        return self.model_copy(update={"input": self.input.model_copy(update=changes)})
 
     @classmethod
     def settings_customise_sources(cls, settings_cls: type[BaseSettings], *_: Any, **sources: Any) -> Any:

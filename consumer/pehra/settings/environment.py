@@ -1,4 +1,4 @@
-"""Catches a misspelt setting in the environment, which would otherwise be ignored without a word."""
+"""Catches a misspelt setting in the environment, which would otherwise be silently ignored."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -11,11 +11,11 @@ from pehra.errors import PehraError
 _START = "PEHRA_"
 _ALIKE = 0.87
 _FROM_KUBERNETES = re.compile(r"_SERVICE_(HOST|PORT)|_PORT_\d+_|=tcp://")
-"""It gives each pod such variables for every service, and a service may well be named pehra-metrics."""
+"""Kubernetes gives each pod such variables for every service, and a service may be named pehra-metrics."""
 
 
 def refuse_misspelt(environment: Mapping[str, str], settings: type[BaseModel]) -> None:
-    """A name that resembles no setting is let be: a deployment may have variables of its own."""
+    """A name that resembles no setting is allowed, since a deployment may have variables of its own."""
     known = list(_variables(settings, _START))
     for typed, value in environment.items():
         name = typed.upper()

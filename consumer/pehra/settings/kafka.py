@@ -3,11 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
-from pydantic import (
-    BeforeValidator,
-    SecretStr,
-    field_validator,
-)
+from pydantic import BeforeValidator, SecretStr, field_validator
 
 from pehra.settings.section import Duration, Section, TopicName, setting
 

@@ -2,9 +2,7 @@
 
 from typing import Self
 
-from pydantic import (
-    model_validator,
-)
+from pydantic import model_validator
 
 from pehra.settings.section import Duration, Section, Share, setting
 

@@ -3,12 +3,7 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-)
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from pehra.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 

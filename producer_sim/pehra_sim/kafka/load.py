@@ -68,7 +68,7 @@ class LoadTest:
         return time.monotonic() - self._start_s
 
     def _parcels(self, wanted: int) -> Iterator[Parcel]:
-        """Small enough that making one takes about a beat."""
+        """Each is small enough to be made within one beat, so that making it delays no send."""
         for tick in self._simulation.ticks_of(min(self._rate / 4, 1500)):
             yield self._sender.pack(tick.head(wanted - self._sent))
             if self._sent >= wanted:
@@ -92,7 +92,7 @@ class LoadTest:
         now_s = self._elapsed_s()
         for score in scores:
             serial = self._simulation.serial_of(score["id"])
-            if serial >= self._sent:  # An earlier run's, from topics that were since emptied.
+            if serial >= self._sent:  # An earlier run sent it, to topics that were since emptied.
                 continue
             if self._has_score[serial]:
                 self._doubled += 1

@@ -1,4 +1,4 @@
-"""A scenario played to Kafka in step with the scorer, so that gangs feel each block in time."""
+"""A scenario played to Kafka in step with the scorer, so that gangs can react to each block."""
 
 import time
 from collections.abc import Iterator

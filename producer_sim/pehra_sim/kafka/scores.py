@@ -41,7 +41,7 @@ class ScoreReader:
 
 
 def _parse(record: Message, as_json: Callable[[bytes], bytes]) -> Score:
-    """Anything that is not a JSON object is nobody's score."""
+    """A record that is not a JSON object cannot be a score, and is ignored."""
     if error := record.error():
         raise KafkaException(error)
     try:

@@ -49,13 +49,13 @@ def demo(
             loop = stack.enter_context(closed_loop(settings, seed, listener, embedded=not bootstrap))
         screen.introduce(url_of(listener), loop.metrics_url, settings.kafka.prefix if bootstrap else None)
         screen.follow(loop.story, loop.play(seconds))
-    screen.sum_up(loop.story)
+    screen.summarise(loop.story)
     with screen.busy("Writing the report"):
         loop.story.write_report(report)
     screen.say(f"Wrote {report}: a backtest of the same traffic, as `pehra replay --report` makes of yours.")
 
 
 def _for_the_simulator(settings: Settings, kafka: dict[str, Any], folder: Path) -> Settings:
-    """A user's field mapping would not fit its messages."""
+    """Drops the user's [input] settings, which would misread the simulator's messages."""
     own = {"kafka": settings.kafka.model_copy(update=kafka), "input": Input(), "state_dir": folder}
     return settings.model_copy(update=own)

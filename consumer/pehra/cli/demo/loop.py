@@ -1,4 +1,4 @@
-"""The closed loop on Kafka: payments go out, scores come back, and the ring feels each block."""
+"""The closed loop on Kafka: payments go out, scores come back, and the ring reacts to each block."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -42,7 +42,7 @@ _PATIENCE_S = 60.0
 _METRICS_PORT = 9466
 
 
-class _Witness(Monitor):
+class _DemoMonitor(Monitor):
     """Also keeps the features as scored, and knows whether the learner has caught up."""
 
     def __init__(self, settings: Settings) -> None:
@@ -61,7 +61,7 @@ class _Witness(Monitor):
             self._untrained = max(self._untrained + sent - trained, 0)
 
     def has_scored(self, ids: Array) -> bool:
-        """A count would not do, because payments also come through the API."""
+        """Compares ids and not counts, because payments also come through the API."""
         return sum(np.isin(block.rows["id"][:, 0], ids).sum() for block in self.scored) == len(ids)
 
     def has_learnt(self) -> bool:
@@ -72,7 +72,7 @@ class _Witness(Monitor):
 class Loop:
     story: Story
     metrics_url: str
-    _witness: _Witness
+    _monitor: _DemoMonitor
     _scoring: Scoring
     _sender: Sender
     _reader: ScoreReader
@@ -91,8 +91,8 @@ class Loop:
             yield
 
     def _tick(self, step_ms: int) -> None:
-        """The embedded cluster keeps only a few megabytes, so no stage may be left behind."""
-        simulation, witness = self.story.simulation, self._witness
+        """Waits for every stage, because the embedded cluster drops all but its last few megabytes."""
+        simulation, monitor = self.story.simulation, self._monitor
         tick = simulation.advance(min(step_ms, simulation.end_ms - simulation.now_ms))
         self._sender.send(tick)
         unread, ids = len(tick.payments), hash_ids(tick.payments["id"].to_list())[:, 0]
@@ -100,11 +100,11 @@ class Loop:
         def done() -> bool:
             nonlocal unread
             unread -= len(self._reader.read())
-            return unread <= 0 and witness.has_scored(ids) and witness.has_learnt()
+            return unread <= 0 and monitor.has_scored(ids) and monitor.has_learnt()
 
         _await(done, self._runners)
-        scored, witness.scored = witness.scored, []
-        regret = witness.metrics.value("regret", span="total")
+        scored, monitor.scored = monitor.scored, []
+        regret = monitor.metrics.value("regret", span="total")
         self.story.add(tick, scored, self._scoring.serving_state.committee, regret)
 
 
@@ -113,7 +113,7 @@ def closed_loop(settings: Settings, seed: int, listener: socket, embedded: bool)
     ring = load_scenario("ring")
     patient = ring.attacks[0].model_copy(update={"stays_days": _STAYS_DAYS})
     scenario = ring.changed(days=_DAYS, payers=_PAYERS, attacks=[patient], move_days=())
-    cluster, witness, stop = Cluster(settings, embedded), _Witness(settings), Event()
+    cluster, monitor, stop = Cluster(settings, embedded), _DemoMonitor(settings), Event()
     topics = Topics(*(cluster.name(Stream(role)) for role in Topics._fields))
     try:
         if not embedded:
@@ -125,16 +125,16 @@ def closed_loop(settings: Settings, seed: int, listener: socket, embedded: bool)
             reader = stack.enter_context(
                 closing(ScoreReader(client_config(settings), topics.scores, simulation, as_json))
             )
-            url = stack.enter_context(serving(witness, settings.metrics, _METRICS_PORT))
+            url = stack.enter_context(serving(monitor, settings.metrics, _METRICS_PORT))
             precompile(settings, learning=True)
-            scoring, learning = Scoring(cluster, witness), Learning(cluster, witness)
+            scoring, learning = Scoring(cluster, monitor), Learning(cluster, monitor)
             learning.usual_pace = Pace(turn_ms=10, marks_ms=50, chores_ms=200)
             threads = stack.enter_context(ThreadPoolExecutor())
             stack.callback(stop.set)
             runners = [threads.submit(Runner(service, stop).run) for service in (scoring, learning)]
-            runners.append(threads.submit(serve, cluster, witness, listener, stop))
-            _await(lambda: sum(ready for _, ready in list(witness.beats.values())) == len(runners), runners)
-            yield Loop(Story(simulation, settings), url, witness, scoring, sender, reader, runners)
+            runners.append(threads.submit(serve, cluster, monitor, listener, stop))
+            _await(lambda: sum(ready for _, ready in list(monitor.beats.values())) == len(runners), runners)
+            yield Loop(Story(simulation, settings), url, monitor, scoring, sender, reader, runners)
     except SimulatorError as error:
         raise PehraError(str(error)) from None
 

@@ -49,7 +49,7 @@ class Screen:
                     drawn_s = monotonic()
             live.update(self._frame(story))
 
-    def sum_up(self, story: Story) -> None:
+    def summarise(self, story: Story) -> None:
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         table.add_column("Share of fraud flagged")
         for title in ("Frauds", "Pehra", "Frozen model"):
@@ -70,18 +70,18 @@ class Screen:
             self.say("Time ran out before the story's end. Give more --seconds.")
 
     def _frame(self, story: Story) -> Group:
-        grades, days = [moment.last_day for moment in story.moments], story.simulation.scenario.days
+        grades, days = [point.last_day for point in story.plot_points], story.simulation.scenario.days
         errors = [(grade.error, grade.never_flag_error) for grade in grades]
         panels: dict[str, Curves] = {
             "Recall over the last day, %": {
-                "Pehra": [_hundredths(grade.recall) for grade in grades],
-                "frozen model": [_hundredths(grade.frozen_recall) for grade in grades],
+                "Pehra": [_as_percent(grade.recall) for grade in grades],
+                "frozen model": [_as_percent(grade.frozen_recall) for grade in grades],
             },
             "Error over the last day, %": {
-                "Pehra": [_hundredths(served) for served, _ in errors],
-                "never flag": [_hundredths(never) for _, never in errors],
+                "Pehra": [_as_percent(served) for served, _ in errors],
+                "never flag": [_as_percent(never) for _, never in errors],
             },
-            "Regret, in log loss": {"Pehra": [moment.regret for moment in story.moments]},
+            "Regret, in log loss": {"Pehra": [point.regret for point in story.plot_points]},
         }
         size = min(self._console.width, 120), min(max((self._console.height - 9) // 3, 5), 10)
         return Group(
@@ -105,7 +105,7 @@ def _panel(story: Story, title: str, curves: Curves, size: tuple[int, int]) -> t
     for day, _ in story.moves:
         figure.draw(figure.signal([day, day], [low, high], marker=plotext.marker("│", _MOVE)).lines())
     for (_, curve), colour in reversed(coloured):
-        if points := [(m.day, y) for m, y in zip(story.moments, curve, strict=True) if y is not None]:
+        if points := [(m.day, y) for m, y in zip(story.plot_points, curve, strict=True) if y is not None]:
             marker = plotext.marker("braille", colour)
             figure.draw(figure.signal(*map(list, zip(*points, strict=True)), marker=marker).lines())
     figure.ruler("x").lim(0, days).ticks(
@@ -123,7 +123,7 @@ def _lines(story: Story, ticks: Iterable[None]) -> Iterator[str]:
         yield from (_move_line(*move) for move in story.moves[moves:])
         moves = len(story.moves)
         if int(story.day) > day:
-            day, regret = int(story.day), story.moments[-1].regret
+            day, regret = int(story.day), story.plot_points[-1].regret
             grade = story.grade(day - 1, day)
             yield (
                 f"day {day:2}  recall {_percent(grade.recall):>4} "
@@ -145,7 +145,7 @@ def _move_line(day: float, description: str) -> str:
     return f"Day {day:.1f}: {description}."
 
 
-def _hundredths(share: float | None) -> float | None:
+def _as_percent(share: float | None) -> float | None:
     return share and 100 * share
 
 

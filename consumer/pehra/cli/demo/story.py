@@ -21,7 +21,7 @@ from pehra_sim import Simulation, Tick
 
 
 class Grade(NamedTuple):
-    """Of some stretch of time. A ratio with nothing under it is None."""
+    """Of some stretch of time. A ratio whose denominator is zero is None."""
 
     payments: int
     frauds: int
@@ -33,7 +33,7 @@ class Grade(NamedTuple):
     goods_blocked: int
 
 
-class Moment(NamedTuple):
+class PlotPoint(NamedTuple):
     day: float
     last_day: Grade
     regret: float | None
@@ -44,11 +44,9 @@ class Story:
 
     def __init__(self, simulation: Simulation, settings: Settings) -> None:
         self.simulation, self.payments = simulation, 0
-        self.moments: list[Moment] = []
-        self._settings, self._frozen = (
-            settings,
-            Committee.untrained(Basis(settings.signals, settings.aggregates)),
-        )
+        self.plot_points: list[PlotPoint] = []
+        self._settings = settings
+        self._frozen = Committee.untrained(Basis(settings.signals, settings.aggregates))
         self._ticks: list[Tick] = []
         self._frozen_budget = Budget(settings.decisions)
 
@@ -79,7 +77,7 @@ class Story:
         self._ticks.append(Tick(payments, tick.labels))
         self.payments += len(payments)
         if self.day >= 1:
-            self.moments.append(Moment(self.day, self.grade(self.day - 1, self.day), regret))
+            self.plot_points.append(PlotPoint(self.day, self.grade(self.day - 1, self.day), regret))
 
     def grade(self, from_day: float, to_day: float) -> Grade:
         frames = [frame for frame, _ in self._ticks if frame["day"][-1] >= from_day] or [self._ticks[-1][0]]

@@ -1,20 +1,19 @@
 """Bytes become rows here. Plain JSON needs no more, and a schema registry names the format of the rest.
 
-To add a format, write a function like `avro.decoder` and name it in `_decoder_of`.
+Each format is a module here, named as the registry names it, with a function `decoder` like that of `avro`.
 """
 
-import json
-from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
+from importlib import import_module
 from itertools import repeat
-from typing import Any
+from pkgutil import iter_modules
+from typing import Any, cast
 
-import msgspec
-
-from pehra.messages.batch import MESSAGE, Fault, Keys, attempt
+from pehra.messages.batch import MESSAGE, Fault, Keys
 from pehra.messages.formats.debezium import Unwrapped, with_envelopes
+from pehra.messages.formats.json import decode_json
 from pehra.messages.formats.schema import Decode, Decoded, FindSchema, Schema
 from pehra.messages.formats.shape import UNDECODABLE, Objects, Shape
 from pehra.messages.vocabulary import MAX_MESSAGE_BYTES, Cause, Unreadable
@@ -31,14 +30,14 @@ class Messages(Unwrapped):
 
 
 class Decoder:
-    """No bytes can make it raise, but `find_schema` may, while the registry cannot be reached."""
+    """A faulty message becomes a fault of its row. Only an outage of the registry raises, as RegistryDown."""
 
     def __init__(self, paths: Sequence[Keys], find_schema: FindSchema | None = None) -> None:
         self._shape, self._find_schema = Shape(with_envelopes(paths)), find_schema
         self._by_prefix = lru_cache(_SCHEMAS_KEPT)(self._load)
 
     def decode(self, values: Sequence[Any]) -> Messages:
-        """A batch is nearly always sound and of one schema, and then needs no sorting out."""
+        """A batch is nearly always valid and of one schema, so it is first tried as a whole."""
         if values and all(values) and max(map(len, values)) <= MAX_MESSAGE_BYTES:
             if not (prefix := _prefix(values[0])):
                 try:
@@ -47,9 +46,9 @@ class Decoder:
                     pass
             elif all(map(bytes.startswith, values, repeat(prefix))):
                 return Messages(self._shape, *self._registered(prefix, values))
-        return self._sorted_out(values)
+        return self._decode_by_schema(values)
 
-    def _sorted_out(self, values: Sequence[Any]) -> Messages:
+    def _decode_by_schema(self, values: Sequence[Any]) -> Messages:
         """Decode the messages of each schema together, and find the faulty ones."""
         groups: dict[bytes, list[int]] = defaultdict(list)
         for index, value in enumerate(values):
@@ -58,7 +57,7 @@ class Decoder:
         errors: dict[int, Unreadable] = {}
         for prefix, indexes in groups.items():
             group = [values[index] for index in indexes]
-            decoded, failed = self._registered(prefix, group) if prefix else _json(self._shape, group)
+            decoded, failed = self._registered(prefix, group) if prefix else decode_json(self._shape, group)
             errors |= {indexes[place]: error for place, error in failed.items()}
             for index, one in zip(indexes, decoded, strict=True):
                 objects[index] = one
@@ -95,42 +94,9 @@ def _prefix(value: bytes | None) -> bytes:
 
 
 def _decoder_of(schema: Schema) -> Callable[[Schema, Shape], Decode]:
-    """A format's library is slow to import, so it waits until a message needs it."""
-    match schema.format:
-        case "JSON":
-            return lambda _, shape: partial(_json, shape)
-        case "AVRO":
-            from pehra.messages.formats import avro
-
-            return avro.decoder
-        case "PROTOBUF":
-            from pehra.messages.formats import protobuf
-
-            return protobuf.decoder
-    raise Unreadable(Cause.SCHEMA_REGISTRY, "has a schema that is not Avro, JSON Schema or Protobuf")
-
-
-def _json(shape: Shape, values: Sequence[bytes | None]) -> Decoded:
-    def decode(value: bytes | None) -> Any:
-        if value is None:
-            raise Unreadable(Cause.TOMBSTONE, "is a tombstone: it has no value")
-        if len(value) > MAX_MESSAGE_BYTES:
-            raise Unreadable(Cause.TOO_LARGE, f"is larger than {MAX_MESSAGE_BYTES:,} bytes")
-        try:
-            return _leniently(shape, value.removeprefix(BOM_UTF8))
-        except RecursionError:
-            raise Unreadable(Cause.TOO_DEEP, "is nested past the limit of about 1,000 levels") from None
-        except UNDECODABLE as error:
-            if isinstance(error, msgspec.ValidationError) and value.lstrip()[:1] != b"{":
-                raise Unreadable(Cause.WRONG_TYPE, "must be one JSON object") from None
-            raise Unreadable(Cause.NOT_JSON, "is not JSON in UTF-8") from None
-
-    return attempt(decode, values, shape.empty)
-
-
-def _leniently(shape: Shape, value: bytes) -> Any:
-    """Python writes a missing number as NaN, which is not JSON. As null it costs only its field."""
-    try:
-        return shape.from_json(value)
-    except msgspec.DecodeError:
-        return shape.from_json(msgspec.json.encode(json.loads(value.decode())))
+    """A format's library is slow to import, so its module is loaded only when a message needs it."""
+    name = schema.format.lower()
+    is_module = any(found.name == name for found in iter_modules(__path__))
+    if is_module and hasattr(module := import_module(f"{__name__}.{name}"), "decoder"):
+        return cast("Callable[[Schema, Shape], Decode]", module.decoder)
+    raise Unreadable(Cause.SCHEMA_REGISTRY, "has a schema in a format that Pehra does not read")

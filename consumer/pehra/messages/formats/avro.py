@@ -79,7 +79,7 @@ class _Plan:
             case "map" if isinstance(wanted, Shape):
                 self._items(["string", schema["values"]], [PLAIN, wanted.under_any_key() or WHOLE])
             case "record" | "error" | "map" | "array":
-                self._write(_EMPTY_LIST, wanted)  # no field of Pehra's takes a list, so it is a fault if read
+                self._write(_EMPTY_LIST, wanted)  # no field takes a list, so one that reads this is refused
                 self._skip(schema)
             case kind if (
                 isinstance(wanted, Shape)
@@ -137,7 +137,7 @@ class _Plan:
             for field in schema["fields"]:
                 self._value(field["type"], NOTHING)
             self._add(Op.RETURN)
-            self._land(over)
+            self._point_here(over)
         self._add(Op.CALL, argument=self._skippers[schema["name"]])
         return None
 
@@ -147,17 +147,17 @@ class _Plan:
         for part, its_wanted in zip(parts, wanted, strict=True):
             self._value(part, its_wanted)
         self._add(Op.JUMP, argument=loop)
-        self._land(loop)
+        self._point_here(loop)
 
     def _branches(self, branches: Sequence[Callable[[], None]]) -> None:
         self._add(Op.BRANCH, count=len(branches))
         exits = []
         for entry, branch in [(self._add(Op.JUMP), branch) for branch in branches]:
-            self._land(entry)
+            self._point_here(entry)
             branch()
             exits.append(self._add(Op.JUMP))
         for jump in exits:
-            self._land(jump)
+            self._point_here(jump)
 
     def _write(self, literal: bytes, keep: object) -> None:
         if keep:
@@ -168,7 +168,7 @@ class _Plan:
         self.steps.append([op, keep, count, argument])
         return len(self.steps) - 1
 
-    def _land(self, jump: int) -> None:
+    def _point_here(self, jump: int) -> None:
         """Make an earlier step go to the one that is added next."""
         self.steps[jump][-1] = len(self.steps)
 

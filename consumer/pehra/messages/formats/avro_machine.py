@@ -13,7 +13,7 @@ from pehra.messages.formats.schema import MAX_DEPTH
 
 
 class Op(IntEnum):
-    """Those from LONG on begin by reading a number."""
+    """The order matters: LONG and all after it begin by reading one of Avro's numbers."""
 
     WRITE, JUMP, CALL, RETURN, OPEN, NEXT, BOOLEAN, FLOAT, FIXED, FIXED_DECIMAL = range(10)
     LONG, TIME, BRANCH, TEXT, DECIMAL = range(10, 15)

@@ -97,7 +97,7 @@ def _conversion(field: Any, shape: Shape | None) -> Read | None:
             *(read(found[key]) if key in found else None for key, read in converts.items())
         )
     if field.is_repeated:
-        return lambda _: []  # no field of Pehra's takes a list, so it is a fault if read
+        return lambda _: []  # no field takes a list, so one that reads this is refused
     if field.enum_type:
         return {
             one.number: one.name for one in field.enum_type.values if not one.name.endswith("UNSPECIFIED")

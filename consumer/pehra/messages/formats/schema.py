@@ -13,7 +13,7 @@ MAX_DEPTH = 100  # Protobuf's own limit, which Avro is held to as well
 
 class Schema(NamedTuple):
     format: str
-    """AVRO, JSON or PROTOBUF."""
+    """As the registry names it, such as AVRO."""
     text: str
     """For Protobuf, a FileDescriptorProto in base64."""
     references: dict[str, str]

@@ -36,7 +36,7 @@ class Shape:
         deeper = [path[1:] for path in self._paths if path[1:]]
         return Shape(deeper) if deeper else None
 
-    def entered(self, value: Any) -> Any:
+    def as_object(self, value: Any) -> Any:
         """The object that a value is, or that it holds as JSON text. An empty one for anything else."""
         if type(value) is str:
             with suppress(*UNDECODABLE):
@@ -53,14 +53,14 @@ class Objects:
 
     def __init__(self, shape: Shape, objects: Column) -> None:
         self._shape = shape
-        # Slices of one flat list. zip(*rows) would keep a tuple for each row, and so wake the collector.
+        # Slices of one flat list. zip(*rows) would keep a tuple for each row, and trigger the collector.
         self._flat: list[Any] = reduce(iadd, map(astuple, objects), [])
         self._inside: dict[str, Objects] = {}
 
     @classmethod
     def within(cls, shape: Shape, values: Column) -> "Objects":
         return cls(
-            shape, values if set(map(type, values)) <= {shape.type} else list(map(shape.entered, values))
+            shape, values if set(map(type, values)) <= {shape.type} else list(map(shape.as_object, values))
         )
 
     def at(self, path: Keys) -> Column:

@@ -1,7 +1,8 @@
 """Files of payments and labels, as people really save them."""
 
 from pehra.replay.files.labels import LabelFile, labels_from_frame, read_labels
-from pehra.replay.files.payments import PaymentFile, payments_from_frame, read_payments
+from pehra.replay.files.payment_file import PaymentFile
+from pehra.replay.files.payments import payments_from_frame, read_payments
 from pehra.replay.files.rejects import Rejects
 from pehra.replay.files.writing import write_csv
 

@@ -23,7 +23,7 @@ _DAMAGE = {r"^\d([.,]\d+)?E\+\d+$": _ROUNDED, "\ufffd": _NOT_UTF8}
 _ADDRESSES = ("payer", "payee", "device")
 
 
-class Columns(NamedTuple):
+class ColumnReaders(NamedTuple):
     """How one file's columns are read, from its first chunk to its last."""
 
     file: str
@@ -33,7 +33,7 @@ class Columns(NamedTuple):
 
 
 class Chunk(Batch):
-    def __init__(self, cells: Cells, columns: Columns) -> None:
+    def __init__(self, cells: Cells, columns: ColumnReaders) -> None:
         super().__init__(cells)
         self.cells, self._columns = cells, columns
         self._numbers: dict[str, Numbers] = {}
@@ -50,7 +50,7 @@ class Chunk(Batch):
         if name == "id" and name not in self._columns.paths:
             return self.undropped(("line-" + self.cells.lines.cast(pl.String)).to_list())
         if name in ("id", *_ADDRESSES) and (text := self._series(name)) is not None and _may_be_damaged(text):
-            return self._intact(field, text.str.strip_chars())
+            return self._undamaged(field, text.str.strip_chars())
         return self._sent(name)
 
     def read(self, field: Field, values: Column | None = None) -> Any:
@@ -79,7 +79,7 @@ class Chunk(Batch):
 
     def _times_ms(self, field: Field, text: pl.Series, values: Column | None) -> Array:
         if _may_be_damaged(text):
-            self._blame_damage(field, text)
+            self._reject_damaged(field, text)
         zones = pl.Series([one.zone for one in values]) if values else blank(len(text)).fill_null("")
         read = self._columns.times.read(text, zones)
         time_ms, gaps = read.fill_null(0).to_numpy(writable=True), read.is_null().arg_true().to_list()
@@ -87,7 +87,7 @@ class Chunk(Batch):
             rest = first_present([text.to_list(), self._sent("time")])
             time_ms[gaps], errors = attempt(field.read, [Zoned(rest[gap], zones[gap]) for gap in gaps], 0)
             for place, error in errors.items():
-                self.blame(gaps[place], Fault(field, error))
+                self.add_fault(gaps[place], Fault(field, error))
         return time_ms
 
     def _zones(self, field: Field, path: Keys) -> Column:
@@ -106,14 +106,14 @@ class Chunk(Batch):
         )
         return self._numbers[name]
 
-    def _intact(self, field: Field, text: pl.Series) -> Column:
-        """The cells of a field in which every character matters."""
-        self._blame_damage(field, text)
+    def _undamaged(self, field: Field, text: pl.Series) -> Column:
+        """The cells of an id or address. One that has lost characters costs its row."""
+        self._reject_damaged(field, text)
         if field.name in _ADDRESSES and text.str.starts_with('="').any():  # a spreadsheet's guard for digits
             return first_present([text.str.extract('^="(.*)"$').to_list(), self._sent(field.name)])
         return self._sent(field.name)
 
-    def _blame_damage(self, field: Field, text: pl.Series) -> None:
+    def _reject_damaged(self, field: Field, text: pl.Series) -> None:
         for pattern, error in _DAMAGE.items():
             for place in text.str.contains(pattern).arg_true():
                 self.faults.setdefault(self.indexes[place], Fault(field, error))

@@ -58,7 +58,7 @@ def fitting_orders(texts: Collection[str]) -> list[str]:
     pairs = list(zip(day_first, month_first, strict=True))
     orders = ["dmy"] * any(d and not m for d, m in pairs) + ["mdy"] * any(m and not d for d, m in pairs)
     orders = orders or (["dmy"] if day_first == month_first else ["dmy", "mdy"])
-    # Nearly any date with a two-digit year also reads year first. That counts where it is the tidier reading.
+    # Nearly any date with a two-digit year also reads year first, so that counts only if it spans fewer days.
     if all(year_first) and _span_days(year_first) < min(_span_days(readings[order]) for order in orders):
         orders.append("ymd")
     return orders

@@ -30,7 +30,7 @@ _UNQUOTED = "\0"
 """What separates cells once their quotes are gone. No text holds it."""
 _ROW = Field("the row", (), str)
 _TOO_WIDE = "has more cells than the header; put quotes right around a cell that holds the separator"
-_SWALLOWS = 'has a cell that holds what look like further rows; remove the stray " that opens it'
+_STRAY_QUOTE = 'has a cell that holds what look like further rows; remove the stray " that opens it'
 
 csv.field_size_limit(MAX_LINE)
 
@@ -81,7 +81,7 @@ def _regular_cells(block: str, header: _Header) -> pl.DataFrame | None:
     if width < 2 or '"' in block or np.count_nonzero(data == ord(header.separator)) != lines * (width - 1):
         return None
     # polars refuses a line that is too wide, so with the right total none is too narrow either.
-    with suppress(pl.exceptions.PolarsError, OSError):  # OSError, for text that starts as zlib data does
+    with suppress(pl.exceptions.PolarsError, OSError):  # polars takes text that starts "x^" for zlib data
         schema = {str(place): pl.String for place in range(width)}
         cells = pl.read_csv(
             data.tobytes(), has_header=False, separator=header.separator, quote_char=None, schema=schema
@@ -115,7 +115,7 @@ def _split(rows: pl.DataFrame, separator: str, header: _Header) -> FrameCells:
     frame = frame.with_columns(pl.when(pl.all() != "").then(pl.all()))
     faulty = {_TOO_WIDE: _too_wide(text, separator, width, frame.to_series(width))}
     if (rows["height"] > 1).any():
-        faulty[_SWALLOWS] = frame.select(_holds_rows(pl.all(), header)).to_series()
+        faulty[_STRAY_QUOTE] = frame.select(_holds_rows(pl.all(), header)).to_series()
     faults = {
         index: Fault(_ROW, Unreadable(Cause.BAD_VALUE, complaint))
         for complaint, marked in faulty.items()

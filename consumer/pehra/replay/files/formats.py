@@ -1,10 +1,11 @@
-"""Open a file by the ending of its name, or a folder of parts. A new kind of file is one more opener here."""
+"""Open a file by the ending of its name, or a folder of parts. Each kind of file is a row of KINDS."""
 
 import csv
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 from zipfile import BadZipFile
 
 import fastexcel
@@ -20,20 +21,29 @@ from pehra.replay.files.parquet import open_parquet
 from pehra.replay.files.table import Cells, FrameCells, Table
 from pehra.replay.files.workbook import open_workbook
 
-_OPENERS: dict[str, Callable[[Path, Collection[str]], Table]] = {
-    **dict.fromkeys((".parquet", ".pq"), open_parquet),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), open_workbook),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), open_json),
-}
-_UNREADABLE = (
-    *(OSError, EOFError, zlib.error, BadZipFile, csv.Error, msgspec.DecodeError, RecursionError),
-    *(PolarsError, PanicException, fastexcel.FastExcelError),
-)
+
+class FileKind(NamedTuple):
+    endings: tuple[str, ...]
+    open: Callable[[Path, Collection[str]], Table]
+    """Takes the file, and the names that its header row is likely to have."""
+    errors: tuple[type[Exception], ...] = ()
+    """What its library raises for a damaged file, if that is not polars."""
+
+
+KINDS = [
+    FileKind((".csv",), open_delimited, (csv.Error,)),  # and any ending that is not named here
+    FileKind((".jsonl", ".ndjson", ".json"), open_json, (msgspec.DecodeError, RecursionError)),
+    FileKind((".parquet", ".pq"), open_parquet),
+    FileKind((".xlsx", ".xlsm", ".xls", ".ods"), open_workbook, (BadZipFile, fastexcel.FastExcelError)),
+]
+_UNREADABLE = (OSError, EOFError, zlib.error, PolarsError, PanicException)
 
 
 @contextmanager
 def opened(path: Path, wanted: Collection[str]) -> Iterator[Table]:
     """The file as a table whose header is the row with most of the wanted names."""
+    unreadable: tuple[type[BaseException], ...]
+    unreadable = (*_UNREADABLE, *(error for kind in KINDS for error in kind.errors))
     try:
         if not (path.is_file() or path.is_dir()):
             raise PehraError(f"Cannot read {path}: {'it is not a' if path.exists() else 'no such'} file.")
@@ -41,7 +51,7 @@ def opened(path: Path, wanted: Collection[str]) -> Iterator[Table]:
         if not table.headers:
             raise PehraError(f"{path} is empty.")
         yield table
-    except _UNREADABLE as error:
+    except unreadable as error:
         cause = str(error).strip().partition("\n")[0][:200]
         raise PehraError(
             f"Cannot read {path}: {cause!r}. Check that it is whole, and its name ends as its format does."
@@ -49,7 +59,8 @@ def opened(path: Path, wanted: Collection[str]) -> Iterator[Table]:
 
 
 def _open_file(path: Path, wanted: Collection[str]) -> Table:
-    return _OPENERS.get(Path(path.name.lower().removesuffix(".gz")).suffix, open_delimited)(path, wanted)
+    ending = Path(path.name.lower().removesuffix(".gz")).suffix
+    return next((kind for kind in KINDS if ending in kind.endings), KINDS[0]).open(path, wanted)
 
 
 def _open_folder(folder: Path, wanted: Collection[str]) -> Table:
@@ -69,7 +80,7 @@ def _open_folder(folder: Path, wanted: Collection[str]) -> Table:
         for path, table in parts.items():
             start = passed
             for cells in table.chunks(needed):
-                cells.lines += start  # they count on through the parts
+                cells.lines += start  # lines are numbered on from one part to the next
                 passed = cells.lines[-1]
                 yield _with_constants(cells, _partition(path))
 

@@ -10,13 +10,14 @@ from pehra.messages.zones import zone_in
 from pehra.replay.files.table import Table, plain
 
 _SHOWN_HEADERS = 60
-_UNMAPPED = {
+_LOOK_ALIKES = {
     "currency": r"[^.]*(currency|ccy)(code|cd|iso|name|id|type|\(.*\))?|curr?",
     # A person's own zone is not the one that the time is written in.
     "timezone": r"(?!user|device|paye|customer|client|browser)[^.]*(timezone|tz|utcoffset)[^.]*|zone|offset",
 }
-"""Headers that must not be overlooked, since the figures would be wrong without a word."""
+"""Headers that count even if unmapped. To ignore a currency or a zone would silently skew the results."""
 _DISPENSABLE = ("date", "score")
+"""If several columns could be one of these, none is read. For any other field that is an error."""
 
 
 def find_columns(file: str, table: Table, field: Field, mapped: bool) -> list[Keys]:
@@ -45,7 +46,7 @@ def lacking(file: str, table: Table, missing: Mapping[str, Keys], how_to_map: st
     lacks = ", ".join(
         name if name in sources else f"{name} ({sources[0]!r})" for name, sources in missing.items()
     )
-    fields = [name for name in missing if " " not in name]  # and not a column that a condition names
+    fields = [name for name in missing if " " not in name]  # "where x" is a condition's column, not a field
     return PehraError(
         f"{file} has no column for {lacks}. Its headers are: {_listed(table.headers)}. "
         + f"Name yours with {' '.join(map(how_to_map.format, fields))}" * bool(fields)
@@ -63,8 +64,8 @@ def _matches(table: Table, source: str) -> list[Keys]:
 
 def _resembles(header: str, name: str) -> bool:
     """Such as "Txn Currency", "Time (UTC)" or "amount_usd"."""
-    if name in _UNMAPPED:
-        return bool(re.fullmatch(_UNMAPPED[name], plain(header)))
+    if name in _LOOK_ALIKES:
+        return bool(re.fullmatch(_LOOK_ALIKES[name], plain(header)))
     note = re.fullmatch(
         rf"(?i){name}[ _]*(\(.+\)|[ _][a-z]{{3,4}})" if name in ("time", "date", "amount") else "", header
     )

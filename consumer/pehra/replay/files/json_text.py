@@ -34,12 +34,8 @@ class _JsonCells:
     def __init__(self, decoder: Decoder, lines: pl.Series, texts: list[bytes]) -> None:
         self.lines, self._texts = lines, texts
         messages = decoder.decode(self._texts)
-        self.size, self.faults, self.skips, self.at = (
-            messages.size,
-            messages.faults,
-            messages.skips,
-            messages.at,
-        )
+        self.size, self.at = messages.size, messages.at
+        self.faults, self.skips = messages.faults, messages.skips
 
     def series(self, path: Keys) -> pl.Series:
         return texts_of(self.at(path))

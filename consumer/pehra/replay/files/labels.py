@@ -14,10 +14,10 @@ from pehra.messages.events import LABEL
 from pehra.messages.fields import LabelReader
 from pehra.messages.hashing import hash_ids
 from pehra.replay.files.formats import opened
+from pehra.replay.files.frames import table_of
 from pehra.replay.files.headers import lacking
-from pehra.replay.files.parquet import table_of
+from pehra.replay.files.mapped_table import MappedTable, wanted_names
 from pehra.replay.files.rejects import Rejects
-from pehra.replay.files.sheet import Sheet, wanted_names, with_input
 from pehra.replay.files.table import Table, time_order
 from pehra.settings import Settings
 from pehra.settings.input import Input
@@ -42,11 +42,10 @@ class LabelFile:
         return len(self.rows)
 
     def matched_to(self, payment_ids: pl.Series) -> "LabelFile":
-        """Mend the ids that match no payment as they are, but do without what a spreadsheet adds."""
+        """Mend each id that matches a payment only when a spreadsheet's marks are ignored; see `bare_ids`."""
         ids = pl.Series(self.ids, dtype=pl.String)
-        strays = ids.filter(
-            ~ids.is_in(payment_ids.filter(payment_ids.is_in(ids.implode())).implode())
-        ).unique()
+        matched = payment_ids.filter(payment_ids.is_in(ids.implode()))
+        strays = ids.filter(~ids.is_in(matched.implode())).unique()
         if strays.is_empty():
             return self
         id_, bare = pl.col("id"), pl.col("bare")
@@ -85,19 +84,19 @@ def _reader(settings: Settings, all_fraud: bool) -> LabelReader:
 
 
 def _read(name: str, table: Table, settings: Settings, all_fraud: bool = False) -> LabelFile:
-    sheet = Sheet(name, table, _reader(settings, all_fraud), {"id"}, _HOW_TO_MAP)
-    if all_fraud and "fraud" in sheet.found:
+    mapped = MappedTable(name, table, _reader(settings, all_fraud), {"id"}, _HOW_TO_MAP)
+    if all_fraud and "fraud" in mapped.found:
         raise PehraError(f"{name} has a fraud column, so --all-fraud has no use. Leave it out.")
-    if not (all_fraud or sheet.found.keys() & {"fraud", "outcome"}):
+    if not (all_fraud or mapped.found.keys() & {"fraud", "outcome"}):
         how = f"{_HOW_TO_MAP}, or if every row is a fraud report, add --all-fraud"
         raise lacking(name, table, {"fraud": (settings.input.label_columns.get("fraud", "fraud"),)}, how)
     reader = _reader(
-        with_input(settings, label_columns=settings.input.label_columns | sheet.titles), all_fraud
+        settings.with_input(label_columns=settings.input.label_columns | mapped.titles), all_fraud
     )
     parts, ids = [np.empty(0, LABEL)], []
-    for chunk in sheet.chunks(reader):
+    for chunk in mapped.chunks(reader):
         rows, its_ids, _ = reader.read(chunk)
-        sheet.tally.add(chunk)
+        mapped.tally.add(chunk)
         parts.append(rows)
         ids += its_ids
     rows = np.concatenate(parts)
@@ -105,8 +104,8 @@ def _read(name: str, table: Table, settings: Settings, all_fraud: bool = False) 
     rows["time_ms"][dated] += DAY_MS - 1  # taken as midnight, a report would come before it was made
     if (order := time_order(rows["time_ms"])) is not None:
         rows, ids = rows[order], [ids[i] for i in order.tolist()]
-    notes = [f"Labels: {note}" for note in sheet.tally.notes()]
-    return LabelFile(rows, ids, sheet.rejects(), bool(dated.any()), notes)
+    notes = [f"Labels: {note}" for note in mapped.tally.notes()]
+    return LabelFile(rows, ids, mapped.rejects(), bool(dated.any()), notes)
 
 
 def _dated(times_ms: Array, zones: set[ZoneInfo]) -> Array:

@@ -10,7 +10,7 @@ from pehra.errors import PehraError
 from pehra.messages.currencies import is_currency
 from pehra.replay.files.table import blank
 
-_ORNATE = r"^(?P<before>\D*)(?P<digits>\d(?:.*\d)?)(?P<after>\D*)$"
+_AROUND_DIGITS = r"^(?P<before>\D*)(?P<digits>\d(?:.*\d)?)(?P<after>\D*)$"
 _NEGATIVE = re.compile(r"(?i)(?<!/)[-−]|\(.*\)|\bdr\b")
 _NO_CURRENCY = re.compile(r"(?i)/-|\b[dc]r\b\.?|[-−+()'\s]")
 _SHOWS_POINT = r"\.(\d{1,2}|\d{4,})$|(\d{4}|^-?0|,\d{3})\.\d"
@@ -35,7 +35,7 @@ class NumberColumn:
 
     def read(self, text: pl.Series) -> Numbers:
         is_bare = text.cast(pl.Float64, strict=False).null_count() == text.null_count()
-        text, currencies = (text, blank(len(text))) if is_bare else _without_ornaments(text)
+        text, currencies = (text, blank(len(text))) if is_bare else _without_symbols(text)
         self._mark = self._mark or _decimal_mark(text)
         if (
             self._is_amount
@@ -53,9 +53,9 @@ class NumberColumn:
         return Numbers(text.cast(pl.Float64, strict=False), currencies)
 
 
-def _without_ornaments(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+def _without_symbols(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Each cell's sign and digits, and its currency. A cell with anything else around them stays as it is."""
-    parts = text.str.normalize("NFKC").str.extract_groups(_ORNATE).struct.unnest()
+    parts = text.str.normalize("NFKC").str.extract_groups(_AROUND_DIGITS).struct.unnest()
     around = parts["before"] + " " + parts["after"]
     names = {one: _NO_CURRENCY.sub("", one) for one in around.drop_nulls().unique()}
     names = {one: name for one, name in names.items() if not name or is_currency(name) or _is_sign(name)}

@@ -1,4 +1,4 @@
-"""Parquet files, and frames in memory."""
+"""Parquet files."""
 
 import os
 import re
@@ -9,8 +9,8 @@ import polars as pl
 import polars.selectors as cs
 
 from pehra.errors import PehraError
-from pehra.messages.vocabulary import MAX_MESSAGE_BYTES
-from pehra.replay.files.table import Table, check_width, frame_table
+from pehra.replay.files.frames import flattened, table_of
+from pehra.replay.files.table import Table, check_width
 
 MAX_ROWS = 200_000_000
 """A few kilobytes of Parquet can stand for billions of equal rows."""
@@ -23,7 +23,7 @@ os.environ["POLARS_IGNORE_TIMEZONE_PARSE_ERROR"] = "1"
 
 
 def open_parquet(path: Path, _: Collection[str]) -> Table:
-    frame = _flat(pl.scan_parquet(path, glob=False))
+    frame = flattened(pl.scan_parquet(path, glob=False))
     check_width(path, len(schema := frame.collect_schema()))
     if frame.select(pl.len().cast(pl.Int64)).collect().item() > MAX_ROWS:
         raise PehraError(f"{path} is over the limit of {MAX_ROWS:,} rows. Export a shorter span.")
@@ -32,28 +32,6 @@ def open_parquet(path: Path, _: Collection[str]) -> Table:
         cs.by_name([name for name in schema if {name, name.rpartition(".")[2]} & int96]) & cs.datetime()
     )
     return table_of(frame.with_columns(instants.dt.replace_time_zone("UTC")))
-
-
-def table_of(frame: pl.LazyFrame) -> Table:
-    """Numbers and truth values stay as they are, and all else that is not nested becomes text."""
-    frame = _flat(frame).select(~(cs.nested() | cs.duration()))
-    frame = frame.with_columns(
-        cs.datetime(time_zone="*").dt.convert_time_zone("UTC"),
-        cs.float().fill_nan(None),
-        cs.binary().cast(pl.String, strict=False),
-    )
-    decimals = {
-        name: kind.scale for name, kind in frame.collect_schema().items() if isinstance(kind, pl.Decimal)
-    }
-    frame = frame.cast({name: pl.Float64 if scale else pl.String for name, scale in decimals.items()})
-    frame = frame.with_columns((~(cs.numeric() | cs.boolean())).cast(pl.String).str.head(MAX_MESSAGE_BYTES))
-    return frame_table(frame.collect_schema().names(), frame.with_row_index("\0line", 1))
-
-
-def _flat(frame: pl.LazyFrame) -> pl.LazyFrame:
-    while structs := [name for name, kind in frame.collect_schema().items() if kind == pl.Struct]:
-        frame = frame.unnest(structs, separator=".")
-    return frame
 
 
 def _int96_columns(path: Path) -> set[str]:

@@ -1,8 +1,7 @@
-"""A file of payments, in order of time."""
+"""Reads a file of payments, and infers what the settings leave open: its unit, sign and currency."""
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -13,16 +12,16 @@ import polars as pl
 from pehra.compiled import Array
 from pehra.errors import PehraError
 from pehra.messages import columns, values
-from pehra.messages.events import FRAUD, PAYMENT, UNKNOWN, Payments
+from pehra.messages.events import FRAUD, UNKNOWN, Payments
 from pehra.messages.fields import REQUIRED, PaymentReader
 from pehra.messages.money import NEGATIVE, ForeignCurrency
 from pehra.messages.vocabulary import Skip, is_missing, word
 from pehra.replay.files.chunk import Chunk
 from pehra.replay.files.formats import opened
+from pehra.replay.files.frames import table_of
 from pehra.replay.files.growing import GrowingColumns, PackedTexts
-from pehra.replay.files.parquet import table_of
-from pehra.replay.files.rejects import Rejects
-from pehra.replay.files.sheet import Sheet, wanted_names, with_input
+from pehra.replay.files.mapped_table import MappedTable, wanted_names
+from pehra.replay.files.payment_file import PaymentFile
 from pehra.replay.files.table import Table, time_order
 from pehra.settings import Settings
 from pehra.settings.input import Input
@@ -33,50 +32,6 @@ _OPTIONAL = ("device", "kind", "channel", "mcc", "failed", "went_through")
 _IN_SMALLEST_UNITS = re.compile(r"(?i)paise|paisa|(?<![a-z])cents")
 _STRAY_NEGATIVES = 0.25
 """Up to this share of negative amounts are faulty rows. More are a sign of debits among credits."""
-
-
-@dataclass(frozen=True)
-class PaymentFile:
-    packed_ids: PackedTexts
-    id_hashes: Array
-    columns: dict[str, Array]
-    """The other parts of a PAYMENT row. An optional field that the file lacks is left out."""
-    signals: dict[str, Array]
-    fraud: Array | None
-    """1, 0, or -1 where the cell is empty. None when there is no such column."""
-    their_score: Array | None
-    """The user's current score, NaN where the cell holds no number."""
-    texts: dict[str, pl.Series]
-    """The columns that were asked for as text."""
-    currency: str
-    rejects: Rejects
-    notes: list[str]
-    """What the user should know of how the file was read."""
-
-    def __len__(self) -> int:
-        return len(self.packed_ids)
-
-    @property
-    def ids(self) -> pl.Series:
-        """All of them, unpacked afresh at each call."""
-        return self.packed_ids.column()
-
-    @property
-    def time_ms(self) -> Array:
-        return self.columns["time_ms"]
-
-    @property
-    def amount_paise(self) -> Array:
-        return self.columns["amount_paise"]
-
-    def block(self, start: int, stop: int) -> Payments:
-        id_hashes = self.id_hashes[start:stop]
-        rows = np.zeros(len(id_hashes), PAYMENT)
-        rows["id"] = id_hashes
-        for name, column in self.columns.items():
-            rows[name] = column[start:stop]
-        signals = {name: column[start:stop].copy() for name, column in self.signals.items()}
-        return Payments(rows, self.packed_ids.between(start, stop), signals)
 
 
 def read_payments(path: Path, settings: Settings, as_text: Sequence[str] = ()) -> PaymentFile:
@@ -92,7 +47,7 @@ def payments_from_frame(frame: pl.DataFrame, settings: Settings) -> PaymentFile:
     return _read("the frame", table, settings.model_copy(update={"input": own_layout}))
 
 
-class _Kept:
+class _RowsRead:
     """The rows that have been read so far."""
 
     def __init__(self, as_text: Sequence[str]) -> None:
@@ -125,14 +80,14 @@ class _FileReader(PaymentReader):
             *["amount"] * (settings.input.decimal_scale is None),
         ]
 
-    def read_into(self, kept: _Kept, chunk: Chunk) -> None:
+    def read_into(self, kept: _RowsRead, chunk: Chunk) -> None:
         size = len(chunk.indexes)
         verdicts = np.full(size, chunk.read(self.fields["fraud"]), np.int8)
         own = {
             "fraud": np.where(verdicts == UNKNOWN, np.int8(-1), verdicts == FRAUD),
             "score": np.full(size, chunk.read(self.fields["score"]), float),
         }
-        chunk.lapses.clear()  # a score with no number in it has a note of its own
+        chunk.optional_faults.clear()  # `_notes` reports the empty scores, so they must not be counted twice
         payments, places = self.read(chunk), chunk.kept_places()
         texts = {
             name: pl.Series(list(map(field.read, chunk.column(field))), dtype=pl.Categorical)
@@ -151,17 +106,17 @@ def _text(name: str, value: object) -> str | None:
 def _read(name: str, table: Table, given: Settings, as_text: Sequence[str] = ()) -> PaymentFile:
     reader = _FileReader(given, as_text)
     required = {*REQUIRED, *(field.name for field in reader.texts.values())} - {"id"}
-    sheet = Sheet(name, table, reader, required, "--column {}=HEADER")
-    _refuse_leak(sheet, given)
-    settings = _inferred(sheet, with_input(given, columns=given.input.columns | sheet.titles))
-    reader, kept = _FileReader(settings, as_text), _Kept(as_text)
-    for chunk in sheet.chunks(reader, reader.numbers):
+    mapped = MappedTable(name, table, reader, required, "--column {}=HEADER")
+    _refuse_label_as_signal(mapped, given)
+    settings = _inferred(mapped, given.with_input(columns=given.input.columns | mapped.titles))
+    reader, kept = _FileReader(settings, as_text), _RowsRead(as_text)
+    for chunk in mapped.chunks(reader, reader.numbers):
         reader.read_into(kept, chunk)
-        sheet.tally.add(chunk)
-    _refuse_mixed_signs(sheet, given)
-    rejects = sheet.rejects()
-    if not sheet.tally.kept:
-        raise PehraError(" ".join([f"{name} has a header but no payments.", *sheet.tally.notes()]))
+        mapped.tally.add(chunk)
+    _refuse_mixed_signs(mapped, given)
+    rejects = mapped.rejects()
+    if not mapped.tally.kept:
+        raise PehraError(" ".join([f"{name} has a header but no payments.", *mapped.tally.notes()]))
     order = time_order(kept.columns["time_ms"])
     read, signals = kept.columns.in_order(order), kept.signals.in_order(order)
     fraud, score, id_hashes = read.pop("fraud"), read.pop("score"), read.pop("id")
@@ -170,62 +125,62 @@ def _read(name: str, table: Table, given: Settings, as_text: Sequence[str] = ())
         id_hashes=id_hashes,
         columns={key: column for key, column in read.items() if key in _ALWAYS or column.any()},
         signals=signals,
-        fraud=fraud if "fraud" in sheet.found or fraud.max() >= 0 else None,
+        fraud=fraud if "fraud" in mapped.found or fraud.max() >= 0 else None,
         their_score=None if np.isnan(score).all() else score,
         texts={key: cells if order is None else cells.gather(order) for key, cells in kept.texts.items()},
         currency=settings.input.reporting_currency,
         rejects=rejects,
-        notes=_notes(sheet, read["time_ms"], score, signals) + _guesses(given.input, settings.input),
+        notes=_notes(mapped, read["time_ms"], score, signals) + _guesses(given.input, settings.input),
     )
 
 
-def _inferred(sheet: Sheet, settings: Settings) -> Settings:
+def _inferred(mapped: MappedTable, settings: Settings) -> Settings:
     """What the amounts' header and first rows show: their unit, one other currency, or only debits."""
     title = settings.input.columns.get("amount", "")
     if _IN_SMALLEST_UNITS.search(title) and "amount_unit" not in settings.input.model_fields_set:
-        settings = with_input(settings, amount_unit="paise")
+        settings = settings.with_input(amount_unit="paise")
     reader, given = _FileReader(settings), settings.input
-    for chunk in islice(sheet.chunks(reader, reader.numbers), 1):
+    for chunk in islice(mapped.chunks(reader, reader.numbers), 1):
         if reader.read(chunk).rows["amount_paise"].any():
             break
         errors = [fault.error for _, fault in chunk.rejected()]
         codes = {error.code for error in errors if isinstance(error, ForeignCurrency)}
         if NEGATIVE in errors and not given.sign:
-            return with_input(settings, sign="negative")
+            return settings.with_input(sign="negative")
         if len(codes) == 1 and not (given.currency or given.rates):
-            return _inferred(sheet, with_input(settings, currency=codes.pop()))
+            return _inferred(mapped, settings.with_input(currency=codes.pop()))
     return settings
 
 
-def _refuse_leak(sheet: Sheet, settings: Settings) -> None:
+def _refuse_label_as_signal(mapped: MappedTable, settings: Settings) -> None:
     for signal in settings.signals.numeric + settings.signals.categorical:
-        if signal in sheet.found and sheet.found[signal] == sheet.found.get("fraud"):
+        if signal in mapped.found and mapped.found[signal] == mapped.found.get("fraud"):
             raise PehraError(
-                f"The signal {signal} is the fraud column of {sheet.name}, so each payment would bring its "
+                f"The signal {signal} is the fraud column of {mapped.name}, so each payment would bring its "
                 "own answer. Take it out of [signals]."
             )
 
 
-def _refuse_mixed_signs(sheet: Sheet, settings: Settings) -> None:
-    kept, positives, negatives = sheet.tally.kept, sheet.tally.skipped[Skip.SIGN], sheet.tally.negatives
+def _refuse_mixed_signs(mapped: MappedTable, settings: Settings) -> None:
+    kept, positives, negatives = mapped.tally.kept, mapped.tally.skipped[Skip.SIGN], mapped.tally.negatives
     if not settings.input.sign and (positives or negatives > _STRAY_NEGATIVES * (kept + negatives)):
         raise PehraError(
-            f"The amounts in {sheet.name} have mixed signs: {negatives or kept:,} negative and "
+            f"The amounts in {mapped.name} have mixed signs: {negatives or kept:,} negative and "
             f'{positives or kept:,} not. Which are the payments? Set input.sign to "negative" or "positive", '
             "and the others are skipped."
         )
 
 
-def _notes(sheet: Sheet, time_ms: Array, score: Array, signals: Mapping[str, Array]) -> list[str]:
-    absent = [name for name, column in signals.items() if name not in sheet.found and np.isnan(column).all()]
+def _notes(mapped: MappedTable, time_ms: Array, score: Array, signals: Mapping[str, Array]) -> list[str]:
+    absent = [name for name, column in signals.items() if name not in mapped.found and np.isnan(column).all()]
     notes = [f"There is no column for the signal {name}." for name in absent]
-    if "id" not in sheet.found:
+    if "id" not in mapped.found:
         notes.append("There is no id column, so each payment is named by its line. Use --column id=HEADER.")
     if len(time_ms) > 1 and not any((ms - time_ms[0]) % DAY_MS for ms in time_ms):
         notes.append("Every payment has the same time of day, so nothing can be learnt from the hour.")
-    if "score" in sheet.found and (empty := np.isnan(score).sum()):
+    if "score" in mapped.found and (empty := np.isnan(score).sum()):
         notes.append(f"The score column holds no number for {empty:,} payments. If compared, they rank last.")
-    return notes + sheet.tally.notes()
+    return notes + mapped.tally.notes()
 
 
 def _guesses(given: Input, used: Input) -> list[str]:

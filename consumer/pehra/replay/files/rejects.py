@@ -59,7 +59,7 @@ class Tally:
     def __init__(self) -> None:
         self.kept = self.negatives = 0
         self.skipped: Counter[str] = Counter()
-        self._lapses: Counter[str] = Counter()
+        self._optional_faults: Counter[str] = Counter()
         self._rejected: list[pl.DataFrame] = []
         self._words: dict[tuple[str, bool], Counter[str]] = defaultdict(Counter)
 
@@ -79,8 +79,8 @@ class Tally:
                 [one for one in chunk.rejected() if one[0] not in skips and one[0] not in fillers],
             )
         self.skipped.update(skips.values())
-        for _, fault in chunk.overlooked():
-            self._lapses[fault.field.reason(fault.error)] += 1
+        for _, fault in chunk.kept_optional_faults():
+            self._optional_faults[fault.field.reason(fault.error)] += 1
             self._note_word(fault)
 
     def rejects(self) -> Rejects:
@@ -90,7 +90,8 @@ class Tally:
     def notes(self) -> list[str]:
         notes = [f"Skipped {counted(rows, 'row')} {_SKIPPED[why]}." for why, rows in self.skipped.items()]
         notes += [
-            f"In {counted(n, 'row')}, {reason}. It counts as missing." for reason, n in self._lapses.items()
+            f"In {counted(n, 'row')}, {reason}. It counts as missing."
+            for reason, n in self._optional_faults.items()
         ]
         return notes + [
             f"The words of {name} that Pehra does not know: {', '.join(_quoted(words))}."

@@ -70,16 +70,6 @@ class FrameCells:
         return self.headers, self.frame
 
 
-def frame_table(headers: list[str], rows: pl.LazyFrame) -> Table:
-    """The frame has each row's line, and then a column for each header."""
-
-    def chunks(_: Sequence[Keys]) -> Iterator[Cells]:
-        for chunk in rows.collect_batches(chunk_size=chunk_rows(len(headers))):
-            yield FrameCells(headers, chunk[:, 1:], chunk.to_series())
-
-    return Table([(header,) for header in headers], chunks)
-
-
 def texts_of(values: Column) -> pl.Series:
     if (types := set(map(type, values))) <= {str, type(None)}:
         return pl.Series(values, dtype=pl.String)

@@ -45,7 +45,7 @@ def joined_times(file: str, dates: pl.Series | None, times: pl.Series | None) ->
 
 
 class TimeColumn:
-    """Reads whole columns at once. What that leaves null is read, or refused, as in a message."""
+    """Reads a whole column at once. A cell that it cannot read is null, and is left to `TimeReader`."""
 
     def __init__(self, file: str, reader: TimeReader, all_texts: Callable[[], Iterator[pl.Series]]) -> None:
         self._file, self._reader, self._all_texts = file, reader, all_texts
@@ -59,7 +59,7 @@ class TimeColumn:
         else:
             counts = text.cast(pl.Float64, strict=False).to_numpy()
             time_ms = pl.Series(self._reader.counts_ms(counts)).cast(pl.Int64, strict=False)
-        if time_ms.null_count() > text.null_count():  # one pattern serves two files, which may differ
+        if time_ms.null_count() > text.null_count():  # the payments' pattern may not fit the labels' file
             gaps = time_ms.is_null().arg_true()
             time_ms = time_ms.scatter(gaps, self._written(text.gather(gaps), zones.gather(gaps)))
         return time_ms.set(~time_ms.is_between(0, END_MS - 1), None)
@@ -73,7 +73,7 @@ class TimeColumn:
         return pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
 
     def _iso(self, text: pl.Series, separator: str, zones: pl.Series) -> pl.Series:
-        """polars reads a fixed width several times faster than it reads a zone, or `_WRITTEN`."""
+        """The zone is cut off and applied apart, because polars is several times slower with it."""
         with suppress(*columns.UNUSUAL):  # faster still, if all are spelt alike and name the same zone
             return pl.Series(columns.times_ms(self._reader, text.to_list()))
         local_ms = _parsed_ms(text.str.head(19), f"%Y-%m-%d{separator}%H:%M:%S")

@@ -10,7 +10,8 @@ import fastexcel
 import polars as pl
 
 from pehra.errors import PehraError
-from pehra.replay.files.table import HEADER_SEARCH_ROWS, Table, check_width, frame_table, header_fit
+from pehra.replay.files.frames import frame_table
+from pehra.replay.files.table import HEADER_SEARCH_ROWS, Table, check_width, header_fit
 
 MAX_UNPACKED_BYTES = 1_000_000_000
 _SMALL_GRID_CELLS = 2_000_000

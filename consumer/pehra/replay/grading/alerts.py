@@ -9,15 +9,15 @@ import numpy as np
 from pehra.compiled import Array
 from pehra.decisions.budget import Budget
 from pehra.features.local_time import local_ms
-from pehra.replay.grading.span import Span
+from pehra.replay.grading.span import GradedSpan
 from pehra.replay.run import Run
 
 
-def as_many_alerts(span: Span, scores: Array) -> Array:
+def as_many_alerts(span: GradedSpan, scores: Array) -> Array:
     """The rule is given Pehra's scores in the rival's order, so the rival's scale does not matter."""
     run, first = span.run, span.positions[0]
-    lots = run.payments.id_hashes[span.positions, 0]  # breaks ties, and knows nothing of fraud
-    rising = np.lexsort((lots, scores))
+    tie_breaks = run.payments.id_hashes[span.positions, 0]  # random, so no tie favours fraud
+    rising = np.lexsort((tie_breaks, scores))
     rescaled = np.empty(len(scores))
     rescaled[rising] = np.sort(span.scores)
 

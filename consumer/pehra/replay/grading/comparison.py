@@ -9,7 +9,7 @@ from pehra.messages.internal import BLOCK
 from pehra.replay.grading.alerts import as_many_alerts
 from pehra.replay.grading.findings import BlockOutcomes, Comparison, Contender, Standing
 from pehra.replay.grading.rivals import Rival
-from pehra.replay.grading.span import Span, moment_of, ratios
+from pehra.replay.grading.span import GradedSpan, moment_of, ratios
 from pehra.replay.words import percent
 from pehra.settings.decisions import Decisions
 
@@ -17,7 +17,7 @@ _CURVE_POINTS = 200
 _STANDARD_ERRORS = 2
 
 
-def compare(span: Span, rivals: Iterable[Rival]) -> Comparison:
+def compare(span: GradedSpan, rivals: Iterable[Rival]) -> Comparison:
     run = span.run
     pehra = Rival("pehra", "Pehra", "Learns from each label as it arrives.", span.scores)
     contenders = [_graded(span, pehra, span.alerts)]
@@ -49,7 +49,7 @@ def precision_recall(scores: Array, fraud: Array) -> tuple[Array, Array]:
     return caught / flagged[::-1], caught / caught[-1]
 
 
-def _graded(span: Span, rival: Rival, alerts: Array) -> Contender:
+def _graded(span: GradedSpan, rival: Rival, alerts: Array) -> Contender:
     caught, periods = alerts & span.fraud, span.run.periods
     precision, recall = precision_recall(rival.scores, span.fraud)
     shown = np.unique(recall.searchsorted(np.linspace(0, 1, _CURVE_POINTS)))
@@ -71,7 +71,7 @@ def _graded(span: Span, rival: Rival, alerts: Array) -> Contender:
     )
 
 
-def _standing(span: Span, lead: Array) -> Standing:
+def _standing(span: GradedSpan, lead: Array) -> Standing:
     """From Pehra's lead on each fraud. Frauds come in bursts, so the spread between periods counts too."""
     by_period = span.run.periods.sums(span.positions[span.fraud], lead)[span.first_period :]
     variance = max(np.square(lead, dtype=float).sum(), len(by_period) * by_period.var())
@@ -80,13 +80,13 @@ def _standing(span: Span, lead: Array) -> Standing:
     return "ahead" if by_period.sum() > 0 else "behind"
 
 
-def _blocks(span: Span) -> BlockOutcomes:
+def _blocks(span: GradedSpan) -> BlockOutcomes:
     blocked = span.run.actions[span.positions] == BLOCK
     frauds, goods = blocked & span.fraud, blocked & ~span.fraud
     return BlockOutcomes(int(frauds.sum()), _rupees(span, frauds), int(goods.sum()), _rupees(span, goods))
 
 
-def _rupees(span: Span, which: Array) -> float:
+def _rupees(span: GradedSpan, which: Array) -> float:
     return round(float(span.rupees[which].sum()), 2)
 
 

@@ -9,20 +9,20 @@ from pehra.features.local_time import local_hours
 from pehra.messages.internal import ACTIONS
 from pehra.messages.outgoing import Reason
 from pehra.model.committee import Committee
-from pehra.replay.grading.findings import Alert, Boundary, Explanation, Map
-from pehra.replay.grading.span import Span, moment, moment_of, ratios
+from pehra.replay.grading.findings import Boundary, CitedFeature, DecisionMap, TopAlert
+from pehra.replay.grading.span import GradedSpan, moment, moment_of, ratios
 
 _MAP_PAYMENTS, _MAP_FRAUDS, _AMOUNT_BANDS, _FEWEST_IN_CELL = 500_000, 250, 18, 3
-_LESSONS, _TOP_ALERTS = 8, 10
+_CITED_FEATURES, _TOP_ALERTS = 8, 10
 
 
-def turning_point(span: Span) -> int:
-    """The position that parts before from after: the last drift alarm, or else the middle of the span."""
+def turning_point(span: GradedSpan) -> int:
+    """What divides "before" from "after": the last drift alarm, or else the middle of the span."""
     drift = _last_drift(span)
     return int(span.positions[len(span.positions) // 2]) if drift is None else drift
 
 
-def boundary(span: Span) -> Boundary:
+def boundary(span: GradedSpan) -> Boundary:
     """Two models' decisions on the same real payments.
 
     Many features follow from the amount and the hour, so made-up payments on a grid would mislead.
@@ -37,14 +37,14 @@ def boundary(span: Span) -> Boundary:
     cells = np.digitize(rupees, edges[1:-1]) * 24 + hours.astype(int)
     payments = np.bincount(cells, minlength=_AMOUNT_BANDS * 24)
 
-    def decisions(committee: Committee, start: int, stop: int) -> Map:
+    def decisions(committee: Committee, start: int, stop: int) -> DecisionMap:
         margins = committee.margins(span.codes[sample])
         alerts = margins > np.quantile(margins, 1 - span.alerts.mean())
         shares = ratios(np.bincount(cells, alerts, len(payments)), payments * (payments >= _FEWEST_IN_CELL))
         frauds = (start + np.flatnonzero(span.truth[start:stop] == 1))[-_MAP_FRAUDS:]
         dots = np.column_stack(_places(span, frauds)).round(2).tolist()
         rows = [shares[band * 24 : band * 24 + 24] for band in range(_AMOUNT_BANDS)]
-        return Map(moment_of(run, max(stop - 1, 0)), rows, [(hour, amount) for hour, amount in dots])
+        return DecisionMap(moment_of(run, max(stop - 1, 0)), rows, [(hour, amount) for hour, amount in dots])
 
     return Boundary(
         drift=None if drift is None else moment_of(run, drift),
@@ -54,7 +54,7 @@ def boundary(span: Span) -> Boundary:
     )
 
 
-def lessons(span: Span) -> list[Explanation]:
+def cited_features(span: GradedSpan) -> list[CitedFeature]:
     """The features that were most often given as reasons."""
     alerts, turn = span.positions[span.alerts], turning_point(span)
     cited: dict[str, dict[int, Reason]] = defaultdict(dict)
@@ -62,21 +62,21 @@ def lessons(span: Span) -> list[Explanation]:
         for reason in span.run.reasons.get(position, ()):
             cited[reason.feature][position] = reason
     found = []
-    for feature in sorted(cited, key=lambda feature: -len(cited[feature]))[:_LESSONS]:
+    for feature in sorted(cited, key=lambda feature: -len(cited[feature]))[:_CITED_FEATURES]:
         positions = np.array(list(cited[feature]))
         before, after = ratios(*(np.bincount(some >= turn, minlength=2) for some in (positions, alerts)))
         reasons = sorted(cited[feature].values(), key=lambda reason: reason.share or 0)
         precision = float(span.truth[positions].mean())
-        found.append(Explanation(feature, reasons[len(reasons) // 2].text, before, after, precision))
+        found.append(CitedFeature(feature, reasons[len(reasons) // 2].text, before, after, precision))
     return found
 
 
-def top_alerts(span: Span) -> list[Alert]:
+def top_alerts(span: GradedSpan) -> list[TopAlert]:
     """By the rupees at risk: the amount times the score."""
     run, alerts = span.run, np.flatnonzero(span.alerts)
     at_risk = span.rupees[alerts] * span.scores[alerts]
     return [
-        Alert(
+        TopAlert(
             id=run.payments.packed_ids.between(position, position + 1)[0],
             time=moment(run, run.payments.time_ms[position]),
             rupees=int(run.payments.amount_paise[position]) / 100,
@@ -89,18 +89,18 @@ def top_alerts(span: Span) -> list[Alert]:
     ]
 
 
-def _last_drift(span: Span) -> int | None:
+def _last_drift(span: GradedSpan) -> int | None:
     inside = [drift for drift in span.run.drifts if span.positions[0] < drift < span.positions[-1]]
     return inside[-1] if inside else None
 
 
-def _places(span: Span, positions: Array) -> tuple[Array, Array]:
+def _places(span: GradedSpan, positions: Array) -> tuple[Array, Array]:
     payments = span.run.payments
     hours = local_hours(payments.time_ms[positions], span.run.settings.timezone)
     return hours, payments.amount_paise[positions] / 100
 
 
-def _rupee_edges(span: Span) -> Array:
+def _rupee_edges(span: GradedSpan) -> Array:
     low, high = np.quantile(span.rupees, [0.002, 0.9999])
     low = max(low, 1)
     return np.geomspace(

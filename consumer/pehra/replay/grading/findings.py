@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 Standing = Literal["ahead", "level", "behind"]
-"""Pehra's, against a rival. Level means that the gap is within chance."""
+"""How Pehra did against a rival. Level means that the gap is within chance."""
 
 
 class Rejected(Struct):
@@ -16,7 +16,7 @@ class Rejected(Struct):
     written_to: str
 
 
-class Source(Struct):
+class InputSummary(Struct):
     name: str
     payments: int
     """How many were scored."""
@@ -30,7 +30,7 @@ class Source(Struct):
     about_labels: str
     about_truth: str
     currency: str = "INR"
-    """That of every amount, those whose names say rupees included."""
+    """The currency of every amount, even of those with "rupees" in their name."""
 
 
 class Contender(Struct):
@@ -91,7 +91,7 @@ class RuleGrade(Struct):
     """The share of its hits whose score was above the review threshold."""
 
 
-class Segment(Struct):
+class SegmentGrade(Struct):
     value: str | None
     """None for an empty cell."""
     payments: int
@@ -108,11 +108,11 @@ class Breakdown(Struct):
     """Covers the payments of the comparison."""
 
     field: str
-    segments: list[Segment]
+    segments: list[SegmentGrade]
     other_values: int
-    others: Segment | None
+    others: SegmentGrade | None
 
-    def named(self) -> list[tuple[str, Segment]]:
+    def named(self) -> list[tuple[str, SegmentGrade]]:
         """Each row under its title. A cell's control characters must not reach a terminal."""
         rows = [("(empty)" if one.value is None else _printable(one.value), one) for one in self.segments]
         return [*rows, (f"({self.other_values:,} more)", self.others)] if self.others else rows
@@ -135,7 +135,7 @@ class Calibration(Struct):
 
 
 class Errors(Struct):
-    """By period, of calling a payment fraud when its score is above a half, and of never doing so."""
+    """Each period's error rate, if a score above a half means fraud, and if nothing is ever flagged."""
 
     served: list[float | None]
     never_flag: list[float | None]
@@ -153,7 +153,7 @@ class Regret(Struct):
     by_period: list[float]
 
 
-class Map(Struct):
+class DecisionMap(Struct):
     """One model's decisions."""
 
     time: datetime
@@ -166,11 +166,11 @@ class Map(Struct):
 class Boundary(Struct):
     drift: datetime | None
     rupee_edges: list[float]
-    before: Map
-    after: Map
+    before: DecisionMap
+    after: DecisionMap
 
 
-class Explanation(Struct):
+class CitedFeature(Struct):
     """A feature that was among the reasons for alerts."""
 
     feature: str
@@ -180,7 +180,7 @@ class Explanation(Struct):
     precision: float
 
 
-class Alert(Struct):
+class TopAlert(Struct):
     id: str
     time: datetime
     rupees: float
@@ -196,11 +196,11 @@ class Detail(Struct):
     regret: Regret
     boundary: Boundary
     lessons_split: datetime
-    lessons: list[Explanation]
-    top_alerts: list[Alert]
+    lessons: list[CitedFeature]
+    top_alerts: list[TopAlert]
 
 
-class Verdict(Struct):
+class Conclusion(Struct):
     standing: Standing | Literal["mixed", "alone", "too_thin"]
     headline: str
     text: str
@@ -208,10 +208,10 @@ class Verdict(Struct):
 
 class Findings(Struct, kw_only=True):
     version: int = 1
-    verdict: Verdict
+    verdict: Conclusion
     rejected: list[Rejected]
     warnings: list[str]
-    source: Source
+    source: InputSummary
     period_ms: int
     periods: list[datetime]
     drifts: list[datetime]

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pehra.replay.grading.caveats import caveats
 from pehra.replay.grading.comparison import compare
-from pehra.replay.grading.findings import Detail, Findings, Rejected, Source
+from pehra.replay.grading.findings import Detail, Findings, InputSummary, Rejected
 from pehra.replay.grading.rivals import rivals
 from pehra.replay.grading.rules import grade_rules
 from pehra.replay.grading.segments import break_down
-from pehra.replay.grading.span import Span, choose_span, moment, moment_of
-from pehra.replay.grading.verdict import give_verdict, warnings
+from pehra.replay.grading.span import GradedSpan, choose_span, moment, moment_of
+from pehra.replay.grading.verdict import give_verdict
 from pehra.replay.ground_truth import UNGRADED, GroundTruth
-from pehra.replay.run import OnProgress, Run, unwatched
+from pehra.replay.run import OnProgress, Run, no_progress
 
 
 def grade(
@@ -20,7 +21,7 @@ def grade(
     truth: GroundTruth,
     name: str,
     rejected: Sequence[Rejected] = (),
-    progress: OnProgress = unwatched,
+    progress: OnProgress = no_progress,
 ) -> Findings:
     """A run that kept no features gets no detail, and no rival but the user's own score."""
     fraud = np.where(np.isnan(run.scores), np.int8(UNGRADED), truth.fraud)
@@ -30,7 +31,7 @@ def grade(
     return Findings(
         verdict=give_verdict(run.feed, source, comparison),
         rejected=list(rejected),
-        warnings=warnings(run, source, comparison),
+        warnings=caveats(run, source, comparison),
         source=source,
         period_ms=run.periods.length_ms,
         periods=[moment(run, start_ms) for start_ms in run.periods.starts_ms],
@@ -42,8 +43,8 @@ def grade(
     )
 
 
-def _source(run: Run, truth: GroundTruth, name: str) -> Source:
-    return Source(
+def _source(run: Run, truth: GroundTruth, name: str) -> InputSummary:
+    return InputSummary(
         name=name,
         payments=int(np.isfinite(run.scores).sum()),
         first=moment_of(run, 0),
@@ -58,7 +59,7 @@ def _source(run: Run, truth: GroundTruth, name: str) -> Source:
     )
 
 
-def _detail(span: Span, progress: OnProgress) -> Detail:
+def _detail(span: GradedSpan, progress: OnProgress) -> Detail:
     from pehra.replay.grading import explanations, losses  # SciPy is slow to import
 
     progress("Solving for regret", 0)
@@ -68,6 +69,6 @@ def _detail(span: Span, progress: OnProgress) -> Detail:
         regret=losses.regret(span),
         boundary=explanations.boundary(span),
         lessons_split=moment_of(span.run, explanations.turning_point(span)),
-        lessons=explanations.lessons(span),
+        lessons=explanations.cited_features(span),
         top_alerts=explanations.top_alerts(span),
     )

@@ -13,7 +13,7 @@ from pehra.model.losses import log_loss
 from pehra.model.rows import Blocks
 from pehra.monitor.regret import PENALTY
 from pehra.replay.grading.findings import Band, Calibration, Errors, Regret
-from pehra.replay.grading.span import Span, ratios
+from pehra.replay.grading.span import GradedSpan, ratios
 from pehra.replay.ground_truth import UNGRADED
 
 _RECENT_PERIODS = 7
@@ -23,7 +23,7 @@ _TOLERANCE = 1e-6
 _BAND_EDGES = (1e-4, 3e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 0.9)
 
 
-def calibration(span: Span) -> Calibration:
+def calibration(span: GradedSpan) -> Calibration:
     scores, fraud = span.scores, span.fraud
     bands = np.digitize(scores, _BAND_EDGES)
     sums = (np.bincount(bands, values).tolist() for values in (None, scores, fraud))
@@ -34,7 +34,7 @@ def calibration(span: Span) -> Calibration:
     )
 
 
-def errors(span: Span) -> Errors:
+def errors(span: GradedSpan) -> Errors:
     """Over the whole file, warm-up included."""
     run, graded, fraud = span.run, span.truth != UNGRADED, span.truth == 1
     wrong = graded & ((run.scores > 0.5) != fraud)
@@ -42,7 +42,7 @@ def errors(span: Span) -> Errors:
     return Errors(ratios(mistakes, payments), ratios(frauds, payments))
 
 
-def regret(span: Span) -> Regret:
+def regret(span: GradedSpan) -> Regret:
     """Over every graded payment of the file, warm-up included, with no sampling."""
     run, positions = span.run, np.flatnonzero(span.truth != UNGRADED)
     fraud, inputs = span.truth[positions] == 1, _in_blocks(span, positions, run.basis.matrix)
@@ -65,7 +65,7 @@ def regret(span: Span) -> Regret:
     )
 
 
-def _rough_weights(span: Span, positions: Array, fraud: Array) -> Array:
+def _rough_weights(span: GradedSpan, positions: Array, fraud: Array) -> Array:
     """The answer for a weighted sample. Starting there saves most of the passes over the whole file."""
     chance = np.where(fraud, 1, np.minimum(0.03 + 30 * span.run.scores[positions], 1))
     kept = np.random.default_rng(0).random(len(chance)) < chance
@@ -78,7 +78,7 @@ def _served_losses(scores: Array, fraud: Array) -> Array:
     return losses
 
 
-def _in_blocks(span: Span, positions: Array, of_codes: Callable[[Array], Any]) -> Blocks:
+def _in_blocks(span: GradedSpan, positions: Array, of_codes: Callable[[Array], Any]) -> Blocks:
     return Blocks(
         lambda part: of_codes(span.codes.take(positions[part], axis=0)), len(positions), _BLOCK_ROWS
     )

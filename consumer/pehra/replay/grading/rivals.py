@@ -9,7 +9,7 @@ import numpy as np
 from pehra.compiled import Array
 from pehra.features.scales import HIGHEST, LOWEST
 from pehra.messages.events import FRAUD, GOOD, UNKNOWN
-from pehra.replay.grading.span import Span, moment
+from pehra.replay.grading.span import GradedSpan, moment
 from pehra.replay.run import OnProgress
 from pehra.replay.words import duration
 from pehra.units import DAY_MS, HOUR_MS
@@ -28,7 +28,7 @@ class Rival(NamedTuple):
     scores: Array
 
 
-def rivals(span: Span, progress: OnProgress) -> Iterator[Rival]:
+def rivals(span: GradedSpan, progress: OnProgress) -> Iterator[Rival]:
     if span.run.payments.their_score is not None:
         scores = np.nan_to_num(span.run.payments.their_score[span.positions], nan=-np.inf)
         about = "The score column of the file. Higher means riskier, and an empty cell ranks last."
@@ -38,7 +38,7 @@ def rivals(span: Span, progress: OnProgress) -> Iterator[Rival]:
         yield _frozen(span)
 
 
-def _frozen(span: Span) -> Rival:
+def _frozen(span: GradedSpan) -> Rival:
     run = span.run
     committee, day = run.committees[span.first_period], moment(run, run.periods.starts_ms[span.first_period])
     about = (
@@ -48,7 +48,7 @@ def _frozen(span: Span) -> Rival:
     return Rival("frozen", "a frozen model", about, scores)
 
 
-def _retrained(span: Span, progress: OnProgress) -> Rival:
+def _retrained(span: GradedSpan, progress: OnProgress) -> Rival:
     periods = span.run.periods
     every = _periods_between_fits(periods.length_ms, len(periods.starts) - span.first_period)
     fits = range(span.first_period, len(periods.starts), every)
@@ -73,7 +73,7 @@ def _periods_between_fits(length_ms: int, periods: int) -> int:
     return 7 * math.ceil(every / 7) if length_ms == DAY_MS and every > 1 else every
 
 
-def _fit(span: Span, now: int) -> Callable[[Array], Array]:
+def _fit(span: GradedSpan, now: int) -> Callable[[Array], Array]:
     from sklearn.ensemble import HistGradientBoostingClassifier
 
     positions, fraud, weights = training_set(span, now)
@@ -88,17 +88,17 @@ def _fit(span: Span, now: int) -> Callable[[Array], Array]:
     return lambda codes: trees.decision_function(binned(codes))
 
 
-def _binning(seen: Array) -> Callable[[Array], Array]:
-    """Into the trees' 255 bins. Left to find weighted quantiles, scikit-learn takes ten times as long."""
-    features = np.arange(seen.shape[1])
+def _binning(training_codes: Array) -> Callable[[Array], Array]:
+    """Maps codes to the trees' 255 bins. scikit-learn's weighted quantiles take ten times as long."""
+    features = np.arange(training_codes.shape[1])
     bins = np.zeros((len(features), HIGHEST + 1), np.uint8)
-    for feature, codes in enumerate(seen.T):
+    for feature, codes in enumerate(training_codes.T):
         ranks = (np.bincount(codes, minlength=HIGHEST + 1)[LOWEST:] > 0).cumsum()
         bins[feature, LOWEST:] = 1 + ranks * 253 // max(ranks[-1], 1)
     return lambda codes: bins[features, codes]
 
 
-def training_set(span: Span, now: int) -> tuple[Array, Array, Array]:
+def training_set(span: GradedSpan, now: int) -> tuple[Array, Array, Array]:
     """Positions, labels and weights, as a careful team would have chosen them on reaching position `now`.
 
     Silence counts as good only after the usual delay of a report. Good payments that looked risky are
@@ -117,6 +117,6 @@ def training_set(span: Span, now: int) -> tuple[Array, Array, Array]:
     return first + kept, fraud[kept], 1 / chance[kept]
 
 
-def _in_blocks(score: Callable[[Array], Array], span: Span, positions: Array) -> Array:
+def _in_blocks(score: Callable[[Array], Array], span: GradedSpan, positions: Array) -> Array:
     starts = range(0, len(positions), _BLOCK_ROWS)
     return np.concatenate([score(span.codes[positions[start : start + _BLOCK_ROWS]]) for start in starts])

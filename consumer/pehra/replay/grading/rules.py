@@ -1,4 +1,4 @@
-"""Each rule's hits over the whole file. Rules need no time to learn, so no start is left out."""
+"""Each rule's hits over the whole file. Rules need no time to learn, so there is no warm-up to leave out."""
 
 import numpy as np
 

@@ -2,14 +2,14 @@
 
 import polars as pl
 
-from pehra.replay.grading.findings import Breakdown, Segment
-from pehra.replay.grading.span import Span
+from pehra.replay.grading.findings import Breakdown, SegmentGrade
+from pehra.replay.grading.span import GradedSpan
 
 MOST_SEGMENTS = 30
 """The values with most payments get a row each, and the rest share one."""
 
 
-def break_down(span: Span, field: str) -> Breakdown:
+def break_down(span: GradedSpan, field: str) -> Breakdown:
     value, fraud, alert, rupees = map(pl.col, ("value", "fraud", "alert", "rupees"))
     text = span.run.payments.texts[field].gather(span.positions).cast(pl.String)
     frame = pl.DataFrame({"value": text, "fraud": span.fraud, "alert": span.alerts, "rupees": span.rupees})
@@ -38,8 +38,8 @@ def _segment(
     caught: int,
     fraud_rupees: float,
     rupees_caught: float,
-) -> Segment:
-    return Segment(
+) -> SegmentGrade:
+    return SegmentGrade(
         value,
         payments,
         frauds,

@@ -15,7 +15,7 @@ _LEARNING_SHARE = 0.25
 
 
 @dataclass(frozen=True)
-class Span:
+class GradedSpan:
     run: Run
     truth: Array
     """For each payment of the file. The other arrays have a row for each payment of the span."""
@@ -47,9 +47,9 @@ class Span:
         return self.run.codes
 
 
-def choose_span(run: Run, truth: Array) -> Span | None:
-    """Once Pehra is warm, a quarter of what is left is kept for learning, so that no rival starts starved."""
-    graded = (truth != UNGRADED) & contested(run)
+def choose_span(run: Run, truth: Array) -> GradedSpan | None:
+    """Skips Pehra's warm-up and a quarter of the rest, so that every rival has had data to learn from."""
+    graded = (truth != UNGRADED) & comparable(run)
     usable = np.flatnonzero(graded & run.warm)
     if not len(usable):
         return None
@@ -57,12 +57,12 @@ def choose_span(run: Run, truth: Array) -> Span | None:
     if first_period == len(run.periods.starts):
         return None
     first = run.periods.starts[first_period]
-    span = Span(run, truth, first_period, first + np.flatnonzero(graded[first:]))
+    span = GradedSpan(run, truth, first_period, first + np.flatnonzero(graded[first:]))
     return span if span.fraud.any() else None
 
 
-def contested(run: Run) -> Array:
-    """Which payments count. Where the user's own score was not running, to beat it would prove nothing."""
+def comparable(run: Run) -> Array:
+    """Leaves out periods in which the user's score is empty, since beating it there proves nothing."""
     if run.payments.their_score is None:
         return np.ones(len(run.scores), bool)
     scored = np.flatnonzero(~np.isnan(run.payments.their_score))
@@ -76,9 +76,9 @@ def moment(run: Run, time_ms: int) -> datetime:
 
 
 def moment_of(run: Run, position: int) -> datetime:
-    """For headings, so a wildly dated payment takes the time of the nearest that is not."""
-    tame = run.periods.tame
-    return moment(run, run.payments.time_ms[np.clip(position % len(run.scores), tame[0], tame[-1])])
+    """For headings, so a payment with a far-off date takes the nearest plausible time."""
+    plausible = run.periods.plausible
+    return moment(run, run.payments.time_ms[np.clip(position % len(run.scores), plausible[0], plausible[-1])])
 
 
 def ratios(parts: Array, wholes: Array) -> list[float | None]:

@@ -1,19 +1,12 @@
-"""The answer in words, and what should make a reader doubt it."""
+"""The answer in words."""
 
-from collections.abc import Iterator
 from typing import Literal
 
-import numpy as np
-
-from pehra.index import ABSENT
 from pehra.messages.currencies import in_currency
 from pehra.replay.feed import USUAL_DELAY_MS, Feed
-from pehra.replay.grading.findings import Comparison, Contender, Source, Standing, Verdict
-from pehra.replay.grading.span import contested
-from pehra.replay.run import Run
+from pehra.replay.grading.findings import Comparison, Conclusion, Contender, InputSummary, Standing
 from pehra.replay.words import counted, duration, listed, money, opening, percent
 from pehra.settings.section import parse_duration
-from pehra.units import MINUTE_MS
 
 FEWEST_REPORTS, FEWEST_FRAUDS, FEWEST_ALERTS = 100, 50, 50
 _AS_MANY = {"behind": "fewer", "level": "about as many", "ahead": "more"}
@@ -22,13 +15,13 @@ _SPANS_A_DELAY = 4
 """A file shorter than this many delays spends too much of itself waiting for its first labels."""
 
 
-def give_verdict(feed: Feed, source: Source, comparison: Comparison | None) -> Verdict:
-    lack = _lack(source, comparison)
+def give_verdict(feed: Feed, source: InputSummary, comparison: Comparison | None) -> Conclusion:
+    lack = _missing_evidence(source, comparison)
     if lack or comparison is None:
         advice = _shorter_delay(feed, source) or "Check the labels, or try a longer file." * bool(
             source.labels
         )
-        return Verdict("too_thin", "The evidence is too thin for a verdict.", f"{lack} {advice}".strip())
+        return Conclusion("too_thin", "The evidence is too thin for a verdict.", f"{lack} {advice}".strip())
     pehra, *rivals = comparison.contenders
     catch = f"{pehra.caught:,} of {comparison.frauds:,} frauds ({percent(pehra.recall)})"
     currency = source.currency
@@ -37,13 +30,13 @@ def give_verdict(feed: Feed, source: Source, comparison: Comparison | None) -> V
     )
     alerts = f"{comparison.alerts:,} alerts on {comparison.payments:,} payments"
     if not rivals:
-        return Verdict("alone", f"Pehra caught {catch} and {saved}.", f"It raised {alerts}.")
+        return Conclusion("alone", f"Pehra caught {catch} and {saved}.", f"It raised {alerts}.")
     text = f"With {alerts}, it caught {catch} and {saved}."
     for yours in (rival for rival in rivals if rival.key == "yours"):
         text += f" {opening(yours.name)} caught {yours.caught:,} and {money(yours.rupees_caught, currency)}."
     standings = set(map(_standing, rivals))
     headline = in_currency(_headline(rivals), currency)
-    return Verdict(standings.pop() if len(standings) == 1 else "mixed", headline, text)
+    return Conclusion(standings.pop() if len(standings) == 1 else "mixed", headline, text)
 
 
 def _standing(rival: Contender) -> Standing | Literal["mixed"]:
@@ -57,14 +50,14 @@ def _headline(rivals: list[Contender]) -> str:
     """Always both counts and rupees, since they can disagree. A loss is named first."""
     alike: dict[str, list[str]] = {}
     for rival in sorted(rivals, key=lambda one: "behind" not in (one.pehra_on_frauds, one.pehra_on_rupees)):
-        alike.setdefault(_catch(rival), []).append(rival.name)
+        alike.setdefault(_how_it_compares(rival), []).append(rival.name)
     return " ".join(
         f"Against {listed(names)}, {'it' if place else 'Pehra'} caught {catch}."
         for place, (catch, names) in enumerate(alike.items())
     )
 
 
-def _catch(rival: Contender) -> str:
+def _how_it_compares(rival: Contender) -> str:
     frauds, amounts = rival.pehra_on_frauds or "level", rival.pehra_on_rupees or "level"
     if frauds == amounts:
         return f"{_AS_MANY[frauds]} frauds and rupees"
@@ -72,7 +65,7 @@ def _catch(rival: Contender) -> str:
     return f"{_AS_MANY[frauds]} frauds {joint} {_AS_MANY[amounts]} rupees"
 
 
-def _shorter_delay(feed: Feed, source: Source) -> str:
+def _shorter_delay(feed: Feed, source: InputSummary) -> str:
     """Advice for a file that is too short for the label delay that was assumed for it."""
     span_ms = (source.last - source.first).total_seconds() * 1000
     if not feed.assumes_delay or span_ms >= _SPANS_A_DELAY * USUAL_DELAY_MS:
@@ -91,7 +84,7 @@ def _shorter_delay(feed: Feed, source: Source) -> str:
     )
 
 
-def _lack(source: Source, comparison: Comparison | None) -> str:
+def _missing_evidence(source: InputSummary, comparison: Comparison | None) -> str:
     if not source.labels:
         return "There are no labels, so nothing was learnt and the scores mean nothing."
     frauds, alerts = (comparison.frauds, comparison.alerts) if comparison else (0, 0)
@@ -104,49 +97,3 @@ def _lack(source: Source, comparison: Comparison | None) -> str:
             few = f"Only {counted(found, noun)}" if found else f"No {noun}"
             return f"{few} {where}, and a verdict needs {fewest}."
     return ""
-
-
-def warnings(run: Run, source: Source, comparison: Comparison | None) -> list[str]:
-    of_results = _of_results(comparison) if comparison else _of_no_results(run)
-    return [*run.payments.notes, *_of_payments(run), *_of_labels(run, source), *of_results]
-
-
-def _of_payments(run: Run) -> Iterator[str]:
-    if repeats := int(np.isnan(run.scores).sum()):
-        yield f"{counted(repeats, 'row')} repeated an earlier payment, and got no second score."
-    if shared := run.counts["repeats", "join"]:
-        yield f"{counted(shared, 'payment')} had the id of another. Labels reach only the first with each id."
-    if wild := len(run.scores) - len(run.periods.tame):
-        yield f"{counted(wild, 'payment')} had a date far from all others. The dates shown leave those out."
-    if left_out := int((~contested(run)).sum()):
-        yield (
-            f"The comparison leaves out {counted(left_out, 'payment')} from stretches with an empty score "
-            "column. To grade them, rename that column."
-        )
-
-
-def _of_labels(run: Run, source: Source) -> Iterator[str]:
-    rules, delay_ms = run.settings.labels, source.median_delay_ms
-    if unmatched := int((run.feed.positions == ABSENT).sum()):
-        yield f"{unmatched:,} of {source.labels:,} labels name no payment of the file."
-    if held := run.counts["labels", "suspect"]:
-        yield f"{counted(held, 'label')} looked like a broken feed and went unlearnt. See labels.guard."
-    if delay_ms is None or not source.reports:
-        return
-    if premature := int((run.feed.delays_ms < 0).sum()):
-        yield f"{counted(premature, 'report')} came before the payment itself, which flatters Pehra."
-    if delay_ms < MINUTE_MS:
-        yield "Most fraud is labelled as it happens. Real reports come later, so this flatters Pehra."
-    elif delay_ms > rules.window_ms:
-        yield f"Most reports come after labels.window ({duration(rules.window_ms)}), and are lost. Raise it."
-
-
-def _of_no_results(run: Run) -> Iterator[str]:
-    if run.payments.texts:
-        yield "No fraud could be graded, so there is nothing for --segment to break down."
-
-
-def _of_results(comparison: Comparison) -> Iterator[str]:
-    by_chance = comparison.frauds / comparison.payments
-    if any(one.key == "yours" and one.average_precision < 0.8 * by_chance for one in comparison.contenders):
-        yield "Your score did worse than chance. If a low score means risk, negate the column."

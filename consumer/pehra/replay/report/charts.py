@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 from pehra.messages.currencies import in_currency
-from pehra.replay.grading.findings import Boundary, Calibration, Comparison, Detail, Findings, Map
+from pehra.replay.grading.findings import Boundary, Calibration, Comparison, DecisionMap, Detail, Findings
 from pehra.replay.report.drawing import Axis, Chart, linear_axis, log_axis, time_axis
 
 SHADES = (0.002, 0.02, 0.1, 0.25, 0.5)
@@ -83,7 +83,7 @@ def _calibration(calibration: Calibration) -> Chart:
     return chart
 
 
-def _map(boundary: Boundary, decisions: Map, currency: str) -> Chart:
+def _map(boundary: Boundary, decisions: DecisionMap, currency: str) -> Chart:
     edges, shares = boundary.rupee_edges, decisions.alert_shares
     hours = Axis(0, 24, {hour: f"{hour:02}:00" for hour in range(0, 25, 6)})
     chart = Chart(hours, log_axis(edges[0], edges[-1], in_currency("₹{:,.0f}", currency).format))

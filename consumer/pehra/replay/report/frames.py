@@ -11,7 +11,7 @@ from pehra.replay.grading.grade import grade
 from pehra.replay.ground_truth import find_ground_truth
 from pehra.replay.pipeline import Pipeline
 from pehra.replay.report.page import write_report
-from pehra.replay.run import OnProgress, run_backtest, unwatched
+from pehra.replay.run import OnProgress, no_progress, run_backtest
 from pehra.settings import Settings
 
 
@@ -21,7 +21,7 @@ def report_on_frames(
     settings: Settings,
     path: Path,
     name: str = "simulated traffic",
-    progress: OnProgress = unwatched,
+    progress: OnProgress = no_progress,
 ) -> Findings:
     """Backtest frames that have the simulator's columns, and write the page to `path`."""
     feed = choose_feed(payments_from_frame(payments, settings), labels_from_frame(labels, settings))

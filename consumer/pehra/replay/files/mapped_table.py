@@ -6,29 +6,24 @@ import polars as pl
 
 from pehra.errors import PehraError
 from pehra.messages.fields import EventReader
-from pehra.replay.files.chunk import Chunk, Columns
+from pehra.replay.files.chunk import Chunk, ColumnReaders
 from pehra.replay.files.headers import find_columns, lacking
 from pehra.replay.files.numbers import NumberColumn
 from pehra.replay.files.rejects import Rejects, Tally
 from pehra.replay.files.table import Table
 from pehra.replay.files.times import TimeColumn
-from pehra.settings import Settings
 
-_TITLED = ("time", "date", "amount")
-
-
-def with_input(settings: Settings, **changes: object) -> Settings:
-    return settings.model_copy(update={"input": settings.input.model_copy(update=changes)})
+_MAY_NAME_A_UNIT = ("time", "date", "amount")
 
 
 def wanted_names(reader: EventReader) -> set[str]:
-    """What the header row is known by."""
+    """The names that a header row is likely to have, by which it is told from a title above it."""
     return {
         name for field in reader.fields.values() for one in field.sources for name in (one, one.split(".")[0])
     }
 
 
-class Sheet:
+class MappedTable:
     def __init__(
         self, name: str, table: Table, reader: EventReader, required: Collection[str], how_to_map: str
     ) -> None:
@@ -54,18 +49,18 @@ class Sheet:
         self.titles = {
             key: ".".join(paths[0])
             for key, paths in self.found.items()
-            if key in _TITLED and len(fields[key].sources) == 1
+            if key in _MAY_NAME_A_UNIT and len(fields[key].sources) == 1
         }
-        """The headers that may name a zone or a currency."""
+        """Those of the headers that may name a zone or a currency, as "Time (UTC)" does."""
 
     def chunks(self, reader: EventReader, numbers: Collection[str] = ()) -> Iterator[Chunk]:
-        """Each chunk, ready for the reader. `numbers` are the fields that people may have written as such."""
+        """Each chunk, ready for the reader. The cells of the fields in `numbers` may look like ₹1,200.50."""
 
         def all_times() -> Iterator[pl.Series]:
             return (text for chunk in self.chunks(reader) if (text := chunk.time_text()) is not None)
 
         times = TimeColumn(self.name, reader.times, all_times)
-        columns = Columns(
+        columns = ColumnReaders(
             self.name, self._paths, times, {name: NumberColumn(name == "amount") for name in numbers}
         )
         for cells in self.table.chunks([path for paths in self._paths.values() for path in paths]):
