@@ -53,7 +53,9 @@ def test_it_goes_on_only_from_a_checkpoint_of_its_own(task):
     older, last = commit(task), commit(task)
     advance(task, payment("T1"))
     [in_doubt], rivals = task.checkpoint("writer").values, last.replace(b"writer", b"rivals")
-    outcomes = [(task.continues(latest), task.landed) for latest in (last, in_doubt, rivals, older, None)]
+    outcomes = [
+        (task.continues(latest), task.found_committed) for latest in (last, in_doubt, rivals, older, None)
+    ]
     assert outcomes == [(True, False), (True, True), *[(False, False)] * 3]
 
 

@@ -32,7 +32,7 @@ class Intake:
         """Whether the last turn had no input. The next record then starts a turn at once."""
 
     def gather(self, pace: Pace) -> bool:
-        """Wait for the next turn. Returns False if it is early, for payments from another scorer's hop."""
+        """Wait for the next turn. Returns False if relayed rows ended the wait, and only hops should run."""
         # Turns fall on multiples of the wall clock, so that scorers pass each other payments at one moment.
         turn_s = pace.turn_ms / 1000
         due_s = self._gathered_s + turn_s - (self._gathered_s + time.time() - time.monotonic()) % turn_s

@@ -107,14 +107,14 @@ class Runner:
         tasks, pace = [*self._assignment.tasks.values()], self._service.pace
         # What a failed turn left comes first, or the outboxes would grow for as long as commits fail.
         self._commit([task for task in tasks if task.outbox or task.undealt])
-        on_time = self._assignment.intake.gather(
+        is_full_turn = self._assignment.intake.gather(
             pace if self._assignment.ready else pace._replace(turn_ms=_RESTORING_TURN_MS)
         )
         self._service.listen(reader.more())
         now_ms = _now_ms()
-        chores = on_time and now_ms - self._chores_ms >= pace.chores_ms
+        chores = is_full_turn and now_ms - self._chores_ms >= pace.chores_ms
         for job in self._jobs.values():
-            if on_time or job.is_hop:
+            if is_full_turn or job.is_hop:
                 self._run(job, [task for task in tasks if task.job is job], now_ms, chores)
         if any(task.must_commit(now_ms) for task in tasks):
             # Idle tasks join in now and then, so that a restore finds their checkpoints near the topic's end.
@@ -159,7 +159,7 @@ class Runner:
                     self._admitted = True
         self._transactions.open()  # This ends a transaction in doubt, whose result the restore must see.
         self._assignment.tend()
-        self._acknowledge([task for task in self._assignment.tasks.values() if task.landed])
+        self._acknowledge([task for task in self._assignment.tasks.values() if task.found_committed])
 
     def _check_topics(self) -> None:
         known = {topic: t.topic_id for (topic, _), t in self._assignment.tasks.items() if t.topic_id}
@@ -167,7 +167,7 @@ class Runner:
             raise InputMoved(f"{topic} is another topic now")
 
     def _hand_over(self) -> None:
-        """Leave the next owner nothing to send again, since its settings may differ from these."""
+        """Commit now, or the next owner would redo the last rows, perhaps under other settings."""
         try:
             self._commit([task for task in self._assignment.tasks.values() if task.steps])
         except (Aborted, InDoubt):

@@ -45,16 +45,17 @@ class Task:
     sender: int = 0
     outbox: list[Records] = field(default_factory=list)
     undealt: list[Send] = field(default_factory=list)
-    """The part of the outbox that has yet to be split among partitions, along with other tasks'."""
+    """Blocks of payments, which are joined with other tasks' before they are split among partitions."""
     steps: list[Step] = field(default_factory=list)
-    """What the outbox holds, for the monitor to count once it is committed."""
-    landed: bool = False
+    """The steps since the last commit, for the monitor to count after the next."""
+    found_committed: bool = False
     """Whether a commit that was in doubt has been found in Kafka, so that `committed` is due."""
     committed_ms: int = 0
     _repeatable: bool = True
     """Whether a redo from the last checkpoint would send the same rows, as the same sender."""
     _before: tuple[int, Landmark | None] = (0, None)
-    _offered: bytes | None = None
+    _uncommitted: bytes | None = None
+    """The checkpoint in the last transaction that was tried."""
     _stepped_to: int | None = None
 
     def __post_init__(self) -> None:
@@ -116,20 +117,25 @@ class Task:
         stamp = writer, self.serial + 1, self.cluster.settings.kafka.partitions
         checkpoint = Checkpoint(self.offset, state, self.landmark, self.topic_id, *stamp, self.sender)
         records = records_of(self.cluster, Send(Stream.CHECKPOINTS, checkpoint, key=key))
-        [self._offered] = records.values
+        [self._uncommitted] = records.values
         return records
 
     def committed(self, now_ms: int) -> list[Step]:
         self.stage.committed()
         self.committed_ms, self._repeatable = now_ms, True
-        self.stored, self.serial, self._offered, self.landed = self._offered, self.serial + 1, None, False
+        self.stored, self.serial, self._uncommitted, self.found_committed = (
+            self._uncommitted,
+            self.serial + 1,
+            None,
+            False,
+        )
         steps, self.steps, self.outbox, self.undealt = self.steps, [], [], []
         return steps
 
     def continues(self, latest: bytes | None) -> bool:
         """Whether it can go on from Kafka's latest checkpoint, because no other process has committed."""
-        self.landed = latest is not None and latest == self._offered
-        return self.landed or latest == self.stored
+        self.found_committed = latest is not None and latest == self._uncommitted
+        return self.found_committed or latest == self.stored
 
 
 def dealt_records(tasks: Sequence[Task], key: str | None = None) -> list[Records]:

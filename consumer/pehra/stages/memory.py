@@ -56,7 +56,7 @@ class RestartPoint(Struct, frozen=True):
 class MemoryCheckpoint(Struct, frozen=True):
     rounds: dict[str, Round]
     moments: dict[int, RestartPoint] = {}
-    """By offset, for each that a redo may have to start from."""
+    """The restart point at each offset that a redo may start from. Format 2 fixed the name."""
 
 
 _UNDECLARED_MS = DAY_MS
@@ -131,13 +131,13 @@ class Memory:
         return {name: tracker.observe(payments) for name, tracker in self.trackers.items()}
 
     def _mark_repeats(self, payments: Payments) -> None:
-        """Only the first hop looks for repeats. They still travel on, since one may bring a new outcome."""
+        """Only the first hop keeps recent ids. Repeats still travel on, since one may bring a new outcome."""
         payments.rows["repeat"] |= self.replayed(payments)
         if self._ids:
             self._ids.mark(payments.rows)
 
     def save(self, turn: Turn, settled_ms: int) -> list[Send]:
-        """The pages that are due, and whatever else the passing of time calls for."""
+        """The pages that are due, tombstones for undeclared tables, and GIVE_UP if the room is stuck."""
         self._offset = turn.offset
         ids = self._ids.count if self._ids else 0
         self._restart_points[turn.offset] = RestartPoint(

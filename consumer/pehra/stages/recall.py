@@ -27,7 +27,7 @@ class Recall(Stage[HopMessage]):
     def __init__(self, memory: Memory) -> None:
         self.memory, self._time = memory, StreamTime()
         self._passed = 0
-        """How many payments it has ever passed on, which is the position of the next."""
+        """How many payments it has ever passed on. A redo must give each payment the same position."""
 
     def step(self, messages: Sequence[HopMessage], turn: Turn) -> Outcome:
         outcome = Outcome()

@@ -34,7 +34,7 @@ class Dispenser:
     def __init__(self, partitions: int, issued: Issued | None = None) -> None:
         fits = issued is not None and len(issued.counts) == partitions
         self.issued = issued if issued and fits else Issued(0, np.zeros(partitions, np.int64))
-        # Keys that share a cell, or that were last seen before a restart, only wait when they need not.
+        # A key that shares a cell, or predates a restart, may wait needlessly, but keeps its order.
         self._latest = np.repeat(self.issued.counts - 1, _REMEMBERED_KEYS // partitions).reshape(
             partitions, -1
         )

@@ -22,7 +22,9 @@ MOST_AHEAD = 65_536
 PATIENCE_MS = MINUTE_MS
 """A payment is also given up on once its queue has stood still this long, as Kafka may have dropped it."""
 
-GIVE_UP = Payments(np.zeros(0, PAYMENT), [], {})
+_NOBODY = Payments(np.zeros(0, PAYMENT), [], {})
+
+GIVE_UP = _NOBODY
 """A stage writes this empty block to its own input when its patience ends, so that a redo sees it too."""
 
 _ARRIVAL = np.dtype(
@@ -53,7 +55,7 @@ class WaitingRoom:
         """The lowest number that has not come, for each queue. Payments with no ticket are in queue 0."""
         self._early = np.zeros(0, _ARRIVAL)
         """The tickets that have come before their number was next."""
-        self._waiting = GIVE_UP
+        self._waiting = _NOBODY
         """The payments of those that are not served."""
         self._stuck_ms: dict[tuple[int, int], int] = {}
 
@@ -62,14 +64,14 @@ class WaitingRoom:
 
     def serve(self, messages: Sequence[Payments], offsets: Sequence[int]) -> tuple[Payments, Array]:
         """The payments that can go on now, each with the offset of the message that let it."""
-        turns = []
+        served = []
         for any_rows, run in groupby(zip(messages, offsets, strict=True), lambda pair: len(pair[0]) > 0):
             blocks, at = zip(*run, strict=True)
             if any_rows:
-                turns.append(self._admit(Payments.join(blocks), np.repeat(at, list(map(len, blocks)))))
+                served.append(self._admit(Payments.join(blocks), np.repeat(at, list(map(len, blocks)))))
             else:
-                turns.append(self._give_up(at[0]))
-        return Payments.join([payments for payments, _ in turns]), joined([at for _, at in turns])
+                served.append(self._give_up(at[0]))
+        return Payments.join([payments for payments, _ in served]), joined([at for _, at in served])
 
     def _admit(self, payments: Payments, offsets: Array) -> tuple[Payments, Array]:
         if self._name not in payments.recalled:
@@ -83,14 +85,14 @@ class WaitingRoom:
         early = arrivals["number"] >= next_numbers[queues.searchsorted(arrivals["queue"])]
         self._early = arrivals[early | ~arrivals["served"]]
         present = Payments.join([self._waiting, payments]) if len(self._waiting) else payments
-        self._waiting = GIVE_UP if arrivals["served"].all() else present.take(unserved[~arrivals["served"]])
+        self._waiting = _NOBODY if arrivals["served"].all() else present.take(unserved[~arrivals["served"]])
         return present.take(unserved[order]), offsets
 
     def _give_up(self, offset: int) -> tuple[Payments, Array]:
         for queue, number in self._early[["queue", "number"]].tolist():
             self._next[queue] = max(self._next[queue], number + 1)
         payments = self._waiting.take(self._early["number"][~self._early["served"]].argsort(kind="stable"))
-        self._early, self._waiting = self._early[:0], GIVE_UP
+        self._early, self._waiting = self._early[:0], _NOBODY
         return payments, np.full(len(payments), offset)
 
     def out_of_patience(self, now_ms: int) -> bool:
@@ -124,7 +126,7 @@ def _arrivals(tickets: Array, offsets: Array) -> Array:
 def _serve(arrivals: Array, queues: Array, next_numbers: Array) -> tuple[Array, Array]:
     """Take the arrivals one at a time. Each is served as soon as all the numbers up to its `after` have come.
 
-    Returns which were served, in order, and at what offsets.
+    Reserved which were served, in order, and at what offsets.
     """
     width = min(max((arrivals["number"] - next_numbers[queues]).max() + 1, 1), MOST_AHEAD)
     rings = np.zeros((len(next_numbers), width), _SEAT)
@@ -149,7 +151,7 @@ def _serve(arrivals: Array, queues: Array, next_numbers: Array) -> tuple[Array, 
 
 @inlined
 def _call(arrivals: Array, seat: Record, order: Array, count: int) -> int:
-    """Serve all who wait for this seat's number, and free the seat. Returns the new length of `order`."""
+    """Serve all who wait for this seat's number, and free the seat. Reserved the new length of `order`."""
     while seat.waiter:
         arrival = arrivals[seat.waiter - 1]
         arrival.served, order[count], count = True, seat.waiter - 1, count + 1
