@@ -22,8 +22,8 @@ def test_each_rule_takes_its_own_steps(steps, moved, index):
     assert weights.value == approx([0.1 * moved, 0])
 
 
-def test_forgetting_spares_frozen_weights_and_the_intercept():
-    weights = Weights(np.ones(3), np.ones(3), free=np.array([1.0, 0, 1]), penalised=np.array([1.0, 1, 0]))
+def test_forgetting_spares_frozen_weights_and_the_intercept_and_ignores_the_size_of_steps():
+    weights = Weights(np.ones(3), np.ones(3), free=np.array([2.5, 0, 1]), penalised=np.array([1.0, 1, 0]))
     forget(weights, 0.5, 0.25)
     assert weights.value.tolist() == [0.5, 1, 1]
     assert weights.squares.tolist() == [0.25] * 3

@@ -24,7 +24,7 @@ class Changes(NamedTuple):
 def of_labels(
     payments: Array, codes: Array, known: Array, turns: Array, labels: Array, places: Array, share: float
 ) -> tuple[Changes, dict[str, int]]:
-    """Apply each label to the payment at its place in the first four, and count the labels' outcomes.
+    """Apply the labels, and count their outcomes. Label `i` is for the payment at `places[i]`.
 
     Reputations are updated by a change at once. The weights are only if the payment's turn has passed, and
     the patient member's if both of its `turns` have.
@@ -32,7 +32,7 @@ def of_labels(
     rows = np.zeros(len(labels), EXAMPLE)
     count, sampled, outcomes = _write_changes(payments, known, turns, labels, places, share, rows)
     return Changes(rows[:count], codes.take(sampled, axis=0)), dict(
-        zip(OUTCOMES, outcomes.tolist(), strict=True)
+        zip(OUTCOMES.values(), outcomes.tolist(), strict=True)
     )
 
 

@@ -48,7 +48,7 @@ class Guard(Struct):
     """The unexpected reports that were applied as the excess began to rise. They may be a flood's first."""
 
     def judge(self, reported: Array, all_payments: int, now_ms: int, idle: bool) -> Fate:
-        """The fate of all new and parked labels. `reported` has the serials of those that count.
+        """The fate of all new and parked labels. `reported` numbers the unexpectedly reported payments.
 
         While the stream is `idle` no payment will come to end a doubt, so only dense reports stay parked.
         """

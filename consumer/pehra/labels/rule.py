@@ -16,13 +16,18 @@ KNOWN = np.dtype(
     ]
 )
 
-OUTCOMES = (
-    *("joined", "corrected", "repeated", "reversed", "outdated", "outranked"),
-    *("failed", "went_through", "withdrawn"),
-)
-JOINED, CORRECTED, REPEATED, REVERSED, OUTDATED, OUTRANKED, MARKED_FAILED, MARKED_THROUGH, WITHDRAWN = range(
-    9
-)
+OUTCOMES = {
+    (JOINED := 0): "joined",
+    (CORRECTED := 1): "corrected",
+    (REPEATED := 2): "repeated",
+    (REVERSED := 3): "reversed",
+    (OUTDATED := 4): "outdated",
+    (OUTRANKED := 5): "outranked",
+    (MARKED_FAILED := 6): "failed",
+    (MARKED_THROUGH := 7): "went_through",
+    (WITHDRAWN := 8): "withdrawn",
+}
+"""What a label can do: its number in compiled code, and its name in the metrics."""
 
 
 @kernel
@@ -63,7 +68,7 @@ def apply_label(known: Record, label: Record, was: int) -> int:
 
 @kernel
 def _apply_news(known: Record, label: Record) -> int:
-    """Of whether the payment went through. With the verdict UNKNOWN, the guard withdraws a report."""
+    """Note that the payment failed, went through or was let through, or that the guard withdrew a report."""
     if label.verdict in (FAILED, WENT_THROUGH):
         known.failed = label.verdict == FAILED
         return MARKED_FAILED if known.failed else MARKED_THROUGH

@@ -80,6 +80,6 @@ def forget(weights: Weights, keep_weights: float, keep_squares: float) -> None:
     """Shrink the weights, and the adaptive rule's sums, to the given shares of themselves."""
     w, squares, free, penalised = weights
     for i in range(len(w) if keep_weights < 1 else 0):
-        w[i] *= 1 - (1 - keep_weights) * free[i] * penalised[i]
+        w[i] *= 1 - (1 - keep_weights) * (free[i] > 0) * penalised[i]
     for i in range(len(w)):
         squares[i] *= keep_squares

@@ -45,7 +45,7 @@ LABEL_VALUES: dict[str, Sequence[str]] = {
     "alerts": ("score", "rule", "deny_list"),
     "repeats": ("warm_start", "score", "join"),
     "labels": (
-        *rule.OUTCOMES,
+        *rule.OUTCOMES.values(),
         "early",
         "parked",
         "unmatched",

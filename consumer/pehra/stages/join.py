@@ -2,8 +2,8 @@
 
 A *mark* is a `LabelProgress` message: it says how far the labels have been read.
 
-Payments only add to the cache. All else happens at a block of labels or at a mark, which have their places
-in the ledger. So the output depends on the ledger alone, not on its batching or on when it was rebuilt.
+Payments send nothing. Examples are made only at a block of labels or at a mark, which have their places in
+the ledger. So the output depends on the ledger alone, not on its batching or on when it was rebuilt.
 """
 
 from collections.abc import Iterator, Sequence
@@ -38,7 +38,7 @@ Entry = Scored | CarriedOver | CarriedLabels | Labels | LabelProgress | Suspects
 _IDLE_MS = 10 * SECOND_MS
 """After this long with no payment, the guard stops waiting for payments to explain the parked reports."""
 
-_SNAPSHOT_ROWS, _ROWS_A_MESSAGE = 250_000, 50
+_SNAPSHOT_ROWS, _MESSAGE_COST_ROWS = 250_000, 50
 """A snapshot is taken before the redo after a crash would cost more than this many rows do.
 
 Expired segments are deleted after a snapshot. Marks count as rows, so one is taken even with no traffic.
@@ -70,7 +70,7 @@ class Join(Stage[Entry]):
                     for message in run:
                         self._take(message, labels, output)
         self._offset = turn.offset
-        self._unsaved += _ROWS_A_MESSAGE * len(messages)
+        self._unsaved += _MESSAGE_COST_ROWS * len(messages)
         return output.finish()
 
     def _take(self, message: Entry, labels: LabelMatcher, output: JoinOutput) -> None:
@@ -85,6 +85,7 @@ class Join(Stage[Entry]):
                 output.add_labels(labels.end_hold(message.release))
             case CarriedOver():
                 fresh = self._take_payments([message], output, conformed(message.known, KNOWN))
+                # These were learnt before the import or the resize, so they need no first turn.
                 state.waiting -= fresh if message.turns else 0
                 state.between_turns += fresh if message.turns == 1 else 0
             case CarriedLabels():
