@@ -46,7 +46,7 @@ _REJECTS = _option("Where rows that cannot be read go. Default: NAME.rejects.csv
 
 def replay(
     payments: Annotated[
-        Path, Argument(help="Payments, as CSV, JSON, Parquet or xlsx, or a folder of parts.")
+        Path, Argument(help="A file of payments, such as CSV, Parquet or xlsx, or a folder of parts.")
     ],
     labels: Annotated[Path | None, _LABELS] = None,
     all_fraud: Annotated[bool, _ALL_FRAUD] = False,

@@ -1,18 +1,24 @@
 """A polars frame as a table. Every kind of file that polars can read goes through here."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import polars as pl
 import polars.selectors as cs
 
+from pehra.errors import PehraError
 from pehra.messages.batch import Keys
 from pehra.messages.vocabulary import MAX_MESSAGE_BYTES
-from pehra.replay.files.table import Cells, FrameCells, Table, chunk_rows
+from pehra.replay.files.table import Cells, FrameCells, Table, check_width, chunk_rows
+
+MAX_ROWS = 200_000_000
+"""A few kilobytes of Parquet can stand for billions of equal rows."""
 
 
-def table_of(frame: pl.LazyFrame) -> Table:
+def table_of(file: Path | str, frame: pl.LazyFrame) -> Table:
     """Numbers and truth values stay as they are, and all else that is not nested becomes text."""
-    frame = flattened(frame).select(~(cs.nested() | cs.duration()))
+    _check_size(file, frame := flattened(frame))
+    frame = frame.select(~(cs.nested() | cs.duration()))
     frame = frame.with_columns(
         cs.datetime(time_zone="*").dt.convert_time_zone("UTC"),
         cs.float().fill_nan(None),
@@ -24,6 +30,12 @@ def table_of(frame: pl.LazyFrame) -> Table:
     frame = frame.cast({name: pl.Float64 if scale else pl.String for name, scale in decimals.items()})
     frame = frame.with_columns((~(cs.numeric() | cs.boolean())).cast(pl.String).str.head(MAX_MESSAGE_BYTES))
     return frame_table(frame.collect_schema().names(), frame.with_row_index("\0line", 1))
+
+
+def _check_size(file: Path | str, frame: pl.LazyFrame) -> None:
+    check_width(file, len(frame.collect_schema()))
+    if frame.select(pl.len().cast(pl.Int64)).collect().item() > MAX_ROWS:
+        raise PehraError(f"{file} is over the limit of {MAX_ROWS:,} rows. Export a shorter span.")
 
 
 def flattened(frame: pl.LazyFrame) -> pl.LazyFrame:

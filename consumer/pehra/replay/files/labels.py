@@ -70,9 +70,8 @@ def read_labels(path: Path, settings: Settings, all_fraud: bool = False) -> Labe
 def labels_from_frame(frame: pl.DataFrame, settings: Settings) -> LabelFile:
     """From columns id, fraud and time_ms, and source if there is one."""
     labels = frame.lazy().select("id", "fraud", "^source$", time=pl.col("time_ms").replace(0, None))
-    return _read(
-        "the frame", table_of(labels), settings.model_copy(update={"input": Input(time_format="epoch_ms")})
-    )
+    own_layout = settings.model_copy(update={"input": Input(time_format="epoch_ms")})
+    return _read("the frame", table_of("the frame", labels), own_layout)
 
 
 def _reader(settings: Settings, all_fraud: bool) -> LabelReader:

@@ -8,12 +8,8 @@ from pathlib import Path
 import polars as pl
 import polars.selectors as cs
 
-from pehra.errors import PehraError
 from pehra.replay.files.frames import flattened, table_of
-from pehra.replay.files.table import Table, check_width
-
-MAX_ROWS = 200_000_000
-"""A few kilobytes of Parquet can stand for billions of equal rows."""
+from pehra.replay.files.table import Table
 
 # The footer's Thrift gives a column's physical type (3 is INT96), perhaps a length, a repetition and a name.
 _INT96_COLUMN = re.compile(rb"\x15\x06(?:\x15.\x15|\x25).\x18([\x01-\x7f])", re.DOTALL)
@@ -24,14 +20,12 @@ os.environ["POLARS_IGNORE_TIMEZONE_PARSE_ERROR"] = "1"
 
 def open_parquet(path: Path, _: Collection[str]) -> Table:
     frame = flattened(pl.scan_parquet(path, glob=False))
-    check_width(path, len(schema := frame.collect_schema()))
-    if frame.select(pl.len().cast(pl.Int64)).collect().item() > MAX_ROWS:
-        raise PehraError(f"{path} is over the limit of {MAX_ROWS:,} rows. Export a shorter span.")
+    schema = frame.collect_schema()
     int96 = _int96_columns(path)
     instants = (
         cs.by_name([name for name in schema if {name, name.rpartition(".")[2]} & int96]) & cs.datetime()
     )
-    return table_of(frame.with_columns(instants.dt.replace_time_zone("UTC")))
+    return table_of(path, frame.with_columns(instants.dt.replace_time_zone("UTC")))
 
 
 def _int96_columns(path: Path) -> set[str]:

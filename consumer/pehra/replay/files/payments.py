@@ -42,7 +42,7 @@ def read_payments(path: Path, settings: Settings, as_text: Sequence[str] = ()) -
 
 def payments_from_frame(frame: pl.DataFrame, settings: Settings) -> PaymentFile:
     """From columns id, time_ms, payer, payee and amount_paise, and any optional fields by their own names."""
-    table = table_of(frame.lazy().rename({"time_ms": "time", "amount_paise": "amount"}))
+    table = table_of("the frame", frame.lazy().rename({"time_ms": "time", "amount_paise": "amount"}))
     own_layout = Input(amount_unit="paise", time_format="epoch_ms")
     return _read("the frame", table, settings.model_copy(update={"input": own_layout}))
 
