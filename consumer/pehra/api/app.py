@@ -14,9 +14,10 @@ from starlette.responses import Response
 
 from pehra.api.admission import Admission
 from pehra.api.bridge import Bridge
-from pehra.api.openapi import describe
+from pehra.api.openapi import EXAMPLE_PAYMENT, describe
 from pehra.api.problems import Problem
 from pehra.messages.incoming import Parser
+from pehra.messages.layout import laid_out
 from pehra.messages.questions import NOT_KEPT
 from pehra.messages.vocabulary import MAX_MESSAGE_BYTES, Cause
 from pehra.monitor.registry import MetricRegistry
@@ -44,6 +45,8 @@ class Routes:
     def __init__(self, settings: Settings, bridge: Bridge, metrics: MetricRegistry) -> None:
         self._api, self._bridge, self._metrics = settings.api, bridge, metrics
         self._parser = Parser(settings)
+        # The parser's kernels compile on first use, which would take the first request past its deadline.
+        self._parser.payments([orjson.dumps(laid_out(EXAMPLE_PAYMENT, settings.input.columns))], [0])
 
     async def score(self, request: Request) -> Response:
         began_s = time.monotonic()

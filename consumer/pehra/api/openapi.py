@@ -18,7 +18,7 @@ from pehra.settings import Settings
 
 Schema = dict[str, Any]
 
-_PAYMENT = {
+EXAMPLE_PAYMENT = {
     "id": "T1",
     "time": "2026-10-20T02:14:09+05:30",
     "payer": "a@okbank",
@@ -73,7 +73,9 @@ def describe(settings: Settings) -> Schema:
     labels = {"anyOf": [label, {"type": "array", "items": label}]}
     scoring = {
         "summary": "Score a payment",
-        "requestBody": _body("A payment, as on its topic.", payment, laid_out(_PAYMENT, layout.columns)),
+        "requestBody": _body(
+            "A payment, as on its topic.", payment, laid_out(EXAMPLE_PAYMENT, layout.columns)
+        ),
         "responses": {"200": _content("Its score, or the fallback.", {"anyOf": [score, fallback]})}
         | problems,
     }

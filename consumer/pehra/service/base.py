@@ -32,7 +32,7 @@ class Service(ABC):
         self.state_dir = StateDir(cluster.settings.state_dir, cluster.group(self.name))
         self.basis = Basis(cluster.settings.signals, cluster.settings.aggregates)
         # Late, so that a start that fails fixes no setting for good.
-        self._manifest = manifest.read(cluster) or manifest.found(cluster)
+        self._manifest = manifest.read(cluster) or manifest.create(cluster)
         self.settings = manifest.checked_settings(cluster, self._manifest)
         self._partitions = self.settings.kafka.partitions
 

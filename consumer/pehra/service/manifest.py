@@ -39,7 +39,7 @@ class Manifest(Struct, frozen=True, tag="manifest"):
 
 def agree(cluster: Cluster, key_from: Settings | None = None) -> Manifest:
     """The deployment's manifest, written now if there is none. Refuses settings that differ from it."""
-    theirs = read(cluster) or found(cluster, key_from)
+    theirs = read(cluster) or create(cluster, key_from)
     checked_settings(cluster, theirs)
     return theirs
 
@@ -49,7 +49,7 @@ def with_secret(cluster: Cluster) -> Settings:
 
     It stays empty only in a deployment that began without a key.
     """
-    return checked_settings(cluster, read(cluster) or found(cluster))
+    return checked_settings(cluster, read(cluster) or create(cluster))
 
 
 def currency(cluster: Cluster) -> str:
@@ -76,7 +76,7 @@ def checked_settings(cluster: Cluster, theirs: Manifest) -> Settings:
     return settings
 
 
-def found(cluster: Cluster, key_from: Settings | None = None) -> Manifest:
+def create(cluster: Cluster, key_from: Settings | None = None) -> Manifest:
     """Begin a deployment. With no `secret` it gets a generated key, or the one in `key_from`."""
     settings = cluster.settings
     if not settings.secret:
