@@ -10,8 +10,7 @@ import pytest
 import xlsxwriter
 
 from pehra.errors import PehraError
-from pehra.replay.files import formats, read_payments, table
-from pehra.replay.files.frames import table_of
+from pehra.replay.files import formats, frames, read_payments, table
 from pehra.settings import Settings
 from tests.support.files import HEADER, ROWS, as_csv, assert_clean, changed, read, times_as
 
@@ -230,7 +229,10 @@ def test_an_unusable_file_gets_one_line_that_names_the_cause(tmp_path, name, con
 
 
 def test_a_new_kind_of_file_is_one_row(tmp_path, monkeypatch):
-    arrow = formats.FileKind((".arrow", ".feather"), lambda path, _: table_of(pl.scan_ipc(path)))
+    arrow = formats.FileKind((".arrow", ".feather"), lambda path, _: frames.table_of(path, pl.scan_ipc(path)))
     monkeypatch.setattr(formats, "KINDS", [*formats.KINDS, arrow])
     content = pl.DataFrame(ROWS, HEADER, orient="row").write_ipc(None).getvalue()
     assert_clean(tmp_path, read(tmp_path, content, "payments.arrow"))
+    monkeypatch.setattr(frames, "MAX_ROWS", 3)
+    with pytest.raises(PehraError, match=r"payments\.arrow is over the limit of 3 rows"):
+        read(tmp_path, content, "payments.arrow")
