@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 
 class Scoring(Service):
-    name, broadcast, usual_pace = "score", Stream.MODEL, Pace(turn_ms=40, turn_records=128)
+    name, broadcast, usual_pace = "score", Stream.MODEL, Pace(turn_ms=40, turn_records=64)
     users_topics = ("transactions", "scores", "dead_letters")
 
     def __init__(self, cluster: Cluster, monitor: Monitor) -> None:
