@@ -111,6 +111,18 @@ def test_a_reversal_always_reaches_the_weights_that_learnt_the_report():
     assert learnt[["was", "now", "sampled"]].tolist() == [(UNKNOWN, FRAUD, 1), (FRAUD, GOOD, 1)]
 
 
+@pytest.mark.parametrize("idle", [True, False])
+def test_a_stop_saves_the_cache_unless_it_is_ahead_of_kafka(ledger, idle):
+    ledger.pay(payment("a"))
+    ledger.join.committed()
+    if idle:
+        ledger.join.step([], Turn(0, len(ledger.entries)))
+    else:
+        ledger.pay(payment("b"))
+    ledger.join.close()
+    assert Join(ledger.settings, ledger.basis, ledger.folder).redo_from(b"") == (1 if idle else 0)
+
+
 def test_a_label_just_before_its_payment_is_joined_once(ledger):
     ledger.tell(label("a", hours=1))
     ledger.pay(payment("a"))

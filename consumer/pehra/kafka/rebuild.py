@@ -41,9 +41,11 @@ class Rebuilder:
         if first > offsets.start and not job.input_expires:
             self._monitor.lost(topic, partition, offsets.start, first)
         count = max(offsets.stop - max(first, offsets.start), 0)
-        log.info("Restoring %s %d from %d offsets of %s", job.name, partition, count, topic)
         reported_s = time.monotonic()
-        for records in map(job.current, reader.read(topic, partition, offsets.start, offsets.stop)):
+        batches = map(job.current, reader.read(topic, partition, offsets.start, offsets.stop))
+        for number, records in enumerate(batches):
+            if not number:  # After a clean stop the offsets hold only transaction markers, and so no batch.
+                log.info("Restoring %s %d from %d offsets of %s", job.name, partition, count, topic)
             stage.redo(job.decode(records), [record.offset() or 0 for record in records])
             left = max(offsets.stop - reader.position, 0)
             self._monitor.status(job.name, partition, {"restore_offsets": left})

@@ -59,7 +59,9 @@ class Join(Stage[Entry]):
         self._unsaved, self._is_committed = 0, True
 
     def step(self, messages: Sequence[Entry], turn: Turn) -> Outcome:
-        output, self._is_committed = JoinOutput(self._basis.names, self.state), False
+        # No commit follows an idle step, so it must not keep `close` from saving the cache.
+        self._is_committed &= not messages and turn.offset == self._offset
+        output = JoinOutput(self._basis.names, self.state)
         labels = LabelMatcher(self._settings, self.cache, self._waiting, self.state)
         with self._folder.guarded():
             for kind, grouped in groupby(messages, type):
