@@ -27,7 +27,9 @@ def test_a_backlog_is_learnt_as_a_replay_learns_it(broker, prefix, tmp_path):
         learner, scorer = trial.start("learn").ready(), trial.start("score")
         scorer.wait_for(lambda: scorer.metric("scores") == len(payments), "every score", 240)
         old = (payments["time_ms"] < payments["time_ms"].max() - DAY_MS).sum()
-        learner.wait_for(lambda: learner.metric("waiting_payments") <= len(payments) - old, "their turns", 30)
+        learner.wait_for(
+            lambda: learner.metric("waiting_payments") <= len(payments) - old, "them to mature", 30
+        )
         trial.settle(Stream.EXAMPLES)
         learnt = {
             row[0]

@@ -54,7 +54,7 @@ def test_nothing_is_lost_or_doubled(trial, released):
     learner = trial.start("learn").ready()
     learner.wait_for(lambda: learner.metric("cached_payments") == scored_before, "the cache")
     assert "rebuilding" not in learner.log() and not list(trial.folder.rglob("*.sst"))
-    # The release's clock lagged more, so a few have their turns now. None may just vanish.
+    # The release's clock lagged more, so a few mature only now. None may just vanish.
     learner.wait_for(
         lambda: learner.metric("waiting_payments") + learner.metric("examples") == waiting, "all"
     )

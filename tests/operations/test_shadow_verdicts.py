@@ -9,12 +9,12 @@ from pehra.service import shadow
 
 
 def test_every_fraud_is_kept_a_sample_stands_for_the_good_and_the_latest_verdict_counts(monkeypatch):
-    turns = np.zeros(40_000, EXAMPLE)
-    turns["payment"]["id"] = np.random.default_rng(0).integers(1, 2**63, (len(turns), 2))
-    turns["was"], turns["now"], turns["updates_weights"] = UNKNOWN, GOOD, True
-    reports, reversals = turns[:300].copy(), turns[:100].copy()
+    silent = np.zeros(40_000, EXAMPLE)
+    silent["payment"]["id"] = np.random.default_rng(0).integers(1, 2**63, (len(silent), 2))
+    silent["was"], silent["now"], silent["updates_weights"] = UNKNOWN, GOOD, True
+    reports, reversals = silent[:300].copy(), silent[:100].copy()
     reports["was"], reports["now"], reversals["was"] = GOOD, FRAUD, FRAUD
-    log = [Examples(rows, (), np.zeros((0, 0))) for rows in (*np.split(turns, 40), reports, reversals)]
+    log = [Examples(rows, (), np.zeros((0, 0))) for rows in (*np.split(silent, 40), reports, reversals)]
     monkeypatch.setattr(shadow, "_messages", lambda *_: log)
     monkeypatch.setattr(shadow, "MOST_GOOD", 6000)
 

@@ -62,7 +62,7 @@ def test_weights_do_not_depend_on_batching(examples, shares):
     assert wire.encode(parts.state()) == wire.encode(whole.state())
 
 
-def test_reports_and_second_turns_on_payments_with_a_doubted_clock_fade_nothing(examples):
+def test_reports_and_second_examples_on_payments_with_a_doubted_clock_fade_nothing(examples):
     """Every payment that format 1 cached has such a clock."""
     rows = examples.rows.copy()
     rows["payment"]["clock_in_doubt"] |= rows["payment"]["clock_ms"] < np.median(rows["payment"]["clock_ms"])
@@ -110,7 +110,7 @@ def test_forgetting_and_l2_keep_weights_small(examples, shrinking):
     assert np.linalg.norm(shrunk) < 0.8 * np.linalg.norm(plain)
 
 
-def test_a_report_ahead_of_its_turn_moves_weights_only_after_drift(examples):
+def test_a_report_on_an_immature_payment_moves_weights_only_after_drift(examples):
     rows = examples.rows
     early = ((rows["now"] == FRAUD) & ~rows["updates_weights"]).nonzero()[0]
     for place, moves in ((early[100], False), (early[-30], True)):
@@ -120,7 +120,7 @@ def test_a_report_ahead_of_its_turn_moves_weights_only_after_drift(examples):
 
 
 @pytest.mark.parametrize("brake", ["pause", "rollback"])
-def test_a_report_that_was_braked_is_not_learnt_when_its_turn_comes(examples, brake):
+def test_a_report_that_was_braked_is_not_learnt_when_its_payment_matures(examples, brake):
     place = ((examples.rows["now"] == FRAUD) & ~examples.rows["updates_weights"]).nonzero()[0][100]
     before, report, after = cut(examples, [place, place + 1])
     train = trained([before])

@@ -120,7 +120,7 @@ class Trial(Deployment):
         self.payments += messages
 
     def close_books(self):
-        """Labelled payments, days later, which give every earlier one its turn to be learnt."""
+        """Labelled payments, days later, which make every earlier one mature."""
         self.settle(Stream.TRANSACTIONS, Stream.PAYMENTS)  # or they could pass for wrong dates
         ids = [f"closing-{len(self.payments)}-{number}" for number in range(400)]
         when = f"{np.datetime64(self.simulation.now_ms + 3 * DAY_MS, 'ms')}Z"
@@ -132,7 +132,7 @@ class Trial(Deployment):
         self.verdicts |= verdicts
         self.settle(Stream.LABELS, Stream.LEDGER)
         with suppress(TimeoutError):  # the audit says what is missing
-            self._until(lambda: not self.waiting(), "every payment's turn", 60)
+            self._until(lambda: not self.waiting(), "every payment to mature", 60)
         self.settle(Stream.EXAMPLES)
 
     def settle(self, *sources):

@@ -22,7 +22,7 @@ REPUTATION = np.dtype(
         ("as_of_s", "<u4"),  # the time to which the next two are decayed
         ("frauds", "<f4"),
         ("goods", "<f4"),
-        ("goods_from_s", "<u4"),  # the earliest good payment that was counted at its first turn
+        ("goods_from_s", "<u4"),  # the earliest good payment that was counted as it first matured
         ("delay_s", "<u4"),  # how long the latest report took to come
         ("spilt_s", "<u4"),  # when the latest streak began, if its first fraud no longer fits in fraud_s
         ("fraud_s", "<u4", 12),  # payment times, latest first, then zeros
@@ -37,9 +37,9 @@ def apply_example(row: Record, example: Record, time_s: int) -> bool:
     """Update the row with a change of verdict. Returns False if the row stays as it was."""
     if not example.updates_reputation:
         # A key has no row until its first report, so good payments that were learnt before then were not
-        # counted. They are counted when the patient member learns them, at their second turn.
-        second_turn = example.now == GOOD and not example.updates_weights
-        missed: bool = second_turn and row.reports > 0 and time_s < row.goods_from_s
+        # counted. They are counted later, when they mature for the patient member.
+        for_patient = example.now == GOOD and not example.updates_weights
+        missed: bool = for_patient and row.reports > 0 and time_s < row.goods_from_s
         if missed:
             _add_good(row, time_s)
         return missed

@@ -7,7 +7,7 @@ import numpy as np
 from pehra.compiled import Array, Record, kernel
 from pehra.labels.rule import OUTCOMES, apply_label, reportable, verdict
 from pehra.messages.events import FRAUD, UNKNOWN
-from pehra.messages.internal import EXAMPLE
+from pehra.messages.internal import EXAMPLE, IMMATURE, MATURE
 from pehra.model.sgd import sigmoid
 from pehra.units import DAY_MS
 
@@ -22,15 +22,15 @@ class Changes(NamedTuple):
 
 
 def of_labels(
-    payments: Array, codes: Array, known: Array, turns: Array, labels: Array, places: Array, share: float
+    payments: Array, codes: Array, known: Array, maturity: Array, labels: Array, places: Array, share: float
 ) -> tuple[Changes, dict[str, int]]:
     """Apply the labels, and count their outcomes. Label `i` is for the payment at `places[i]`.
 
-    Reputations are updated by a change at once. The weights are only if the payment's turn has passed, and
-    the patient member's if both of its `turns` have.
+    A change reaches reputations at once. It reaches a member's weights only if the payment has matured for
+    that member, since otherwise the member will get the new verdict when it does.
     """
     rows = np.zeros(len(labels), EXAMPLE)
-    count, sampled, outcomes = _write_changes(payments, known, turns, labels, places, share, rows)
+    count, sampled, outcomes = _write_changes(payments, known, maturity, labels, places, share, rows)
     return Changes(rows[:count], codes.take(sampled, axis=0)), dict(
         zip(OUTCOMES.values(), outcomes.tolist(), strict=True)
     )
@@ -38,19 +38,26 @@ def of_labels(
 
 @kernel
 def _write_changes(
-    payments: Array, known: Array, turns: Array, labels: Array, places: Array, share: float, examples: Array
+    payments: Array,
+    known: Array,
+    maturity: Array,
+    labels: Array,
+    places: Array,
+    share: float,
+    examples: Array,
 ) -> tuple[int, Array, Array]:
     count, kept, sampled, outcomes = 0, 0, np.empty_like(places), np.zeros(_OUTCOME_COUNT, np.int64)
     for i, at in enumerate(places):
-        was = verdict(payments[at], known[at], turns[at] > 0)
+        was = verdict(payments[at], known[at], maturity[at] != IMMATURE)
         outcomes[apply_label(known[at], labels[i], was)] += 1
-        now = verdict(payments[at], known[at], turns[at] > 0)
+        now = verdict(payments[at], known[at], maturity[at] != IMMATURE)
         if now != was:
             example = examples[count]
             example.payment, example.label_ms = payments[at], known[at].label_ms
             example.was, example.now = was, now
             example.updates_reputation = True
-            example.updates_weights, example.updates_patient = turns[at] > 0, turns[at] > 1
+            example.updates_weights = maturity[at] != IMMATURE
+            example.updates_patient = maturity[at] == MATURE
             example.sampled, sampled[kept] = _sampled(example, share), at
             count, kept = count + 1, kept + (example.sampled > 0)
     return count, sampled[:kept], outcomes
@@ -58,7 +65,7 @@ def _write_changes(
 
 @kernel
 def count_due(payments: Array, known: Array, silent_before_ms: int, now_ms: int) -> int:
-    """How many payments come before the first that must still wait for its turn."""
+    """How many payments come before the first that cannot mature yet."""
     for i, payment in enumerate(payments):
         # A payment cannot have come after its clock. One whose clock was later set back would wait for ever.
         waits = silent_before_ms <= min(payment.time_ms, payment.clock_ms) <= now_ms + DAY_MS
@@ -67,14 +74,19 @@ def count_due(payments: Array, known: Array, silent_before_ms: int, now_ms: int)
     return len(payments)
 
 
-def of_turns(payments: Array, codes: Array, known: Array, share: float, first: bool, patient: int) -> Changes:
-    """An example for each payment's first or second turn. The first `patient` serve the patient member."""
+def of_matured(
+    payments: Array, codes: Array, known: Array, share: float, first: bool, patient: int
+) -> Changes:
+    """An example for each payment that matures. `first` says whether it is the payment's first example.
+
+    The first `patient` of them serve the patient member.
+    """
     rows = np.zeros(len(payments), EXAMPLE)
-    return Changes(rows, codes.take(_write_turns(payments, known, first, patient, share, rows), axis=0))
+    return Changes(rows, codes.take(_write_matured(payments, known, first, patient, share, rows), axis=0))
 
 
 @kernel
-def _write_turns(
+def _write_matured(
     payments: Array, known: Array, first: bool, patient: int, share: float, examples: Array
 ) -> Array:
     kept, sampled = 0, np.empty(len(payments), np.int64)
@@ -94,7 +106,7 @@ def _sampled(example: Record, share: float) -> float:
     """How many payments the example stands for in learning, or 0 if its features are left behind.
 
     Every fraud and correction is kept, and of good payments `share` plus ten times their score. The draw is
-    the id's hash, so a rerun keeps the same ones. A report that comes before its payment's turn keeps its
+    the id's hash, so a rerun keeps the same ones. A report that comes before its payment matures keeps its
     features too, because after a drift alarm the trainer learns reports at once.
     """
     if example.now == FRAUD:

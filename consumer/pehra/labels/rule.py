@@ -37,11 +37,11 @@ def reportable(payment: Record, known: Record) -> bool:
 
 
 @kernel
-def verdict(payment: Record, known: Record, had_turn: bool) -> int:
-    """A label stands. Without one, a payment counts as good from its turn to be learnt."""
+def verdict(payment: Record, known: Record, matured: bool) -> int:
+    """A label stands. Without one, a payment counts as good once it has matured."""
     if known.label != UNKNOWN:
         return int(known.label)
-    return GOOD if had_turn and reportable(payment, known) else UNKNOWN
+    return GOOD if matured and reportable(payment, known) else UNKNOWN
 
 
 @kernel

@@ -14,6 +14,9 @@ from pehra.messages.events import TIMES, upgrade_rows
 ALLOW, REVIEW, BLOCK = range(3)
 ACTIONS = ("allow", "review", "block")
 
+IMMATURE, HALF_MATURE, MATURE = range(3)
+"""Which members of the committee have learnt a payment: none, all but the patient one, or all."""
+
 SCORED = row_type(
     [
         ("id", "<u8", 2),
@@ -78,7 +81,7 @@ class CarriedOver(Scored, frozen=True, tag="waiting"):
 
     known: Array
     turns: int = 0
-    """How many of their two turns to be learnt they had in the replay."""
+    """Their maturity."""
 
 
 class LabelProgress(Struct, frozen=True, tag="progress"):

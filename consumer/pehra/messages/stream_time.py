@@ -18,9 +18,9 @@ class StreamTime(Struct):
         """Take in stamped rows. Returns `now_ms` as it stood after each."""
         return self._take(rows["clock_ms"].copy(), rows["clock_in_doubt"].copy())
 
-    def follow_turns(self, examples: Array) -> Array:
-        """The same for EXAMPLE rows. Only first turns come in order, so only they tell the time."""
-        return self._take(*_clocks_of_first_turns(examples))
+    def follow_examples(self, examples: Array) -> Array:
+        """The same for EXAMPLE rows. Only those of maturing payments come in order, so they tell the time."""
+        return self._take(*_clocks_of_maturing(examples))
 
     def _take(self, clocks_ms: Array, in_doubt: Array) -> Array:
         readings_ms, self.now_ms, self.settled_ms = _follow(clocks_ms, in_doubt, self.now_ms, self.settled_ms)
@@ -34,7 +34,7 @@ def not_ahead(stored_ms: int, payment: Record) -> int:
 
 
 @kernel
-def _clocks_of_first_turns(examples: Array) -> tuple[Array, Array]:
+def _clocks_of_maturing(examples: Array) -> tuple[Array, Array]:
     clocks_ms, in_doubt = np.zeros(len(examples), np.int64), np.zeros(len(examples), np.bool_)
     for i, example in enumerate(examples):
         by_label = example.updates_reputation and example.label_ms != 0

@@ -43,7 +43,7 @@ class Grades(Struct, tag="grades"):
 
     def add(self, examples: Array, settings: Settings) -> None:
         hours = local_hours(examples["payment"]["time_ms"], settings.timezone)
-        before_ms, clocks_ms = self.time.now_ms, self.time.follow_turns(examples)
+        before_ms, clocks_ms = self.time.now_ms, self.time.follow_examples(examples)
         _add(self.rolling, self.total, examples, hours, clocks_ms, before_ms // HOUR_MS)
 
 

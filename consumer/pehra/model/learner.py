@@ -104,7 +104,7 @@ class Learner:
 
     def learn(self, examples: Array, codes: Array) -> None:
         """Apply the examples in order. `codes` has a row for each one that was sampled."""
-        day, times_ms = self.tally.time.now_ms // DAY_MS, self.tally.time.follow_turns(examples)
+        day, times_ms = self.tally.time.now_ms // DAY_MS, self.tally.time.follow_examples(examples)
         new_days, drifts = _new_days(times_ms, day).tolist(), find_drifts(self.tally.missed, examples)
         start = used = 0
         for stop in sorted({*new_days, *drifts, len(examples)}):

@@ -11,7 +11,7 @@ from pehra.model.votes import charge_losses
 from pehra.units import HOUR_MS
 
 DRIFT_RESPONSE_HOURS = 48
-"""For this long after a drift alarm, a report is also learnt the moment it comes, ahead of its turn."""
+"""For this long after a drift alarm, a report is also learnt at once, before its payment matures."""
 
 
 class Member(NamedTuple):

@@ -73,7 +73,7 @@ PARTITION_GAUGES = {
     "alert_budget": "The share of a usual day's payments that the threshold aims to flag.",
     "alerts_per_day": "The alert budget as a count, for the whole deployment.",
     "cached_payments": "Payments whose features are kept for a label.",
-    "waiting_payments": "Payments that have not had their turn to be learnt.",
+    "waiting_payments": "Payments that have not matured, so the weights have yet to learn them.",
     "suspect_labels": "Labels that the guard holds for the operator.",
     "reports_stopped": "1 while fraud reports have stopped, and silence is not counted as good.",
     "label_lag_seconds": "How far, in payment time, the reading of labels is behind the payments.",

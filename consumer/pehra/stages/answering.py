@@ -87,8 +87,8 @@ class AnsweringJoin(Join):
 
     def _explain(self, id: str, serial: int) -> Explanation:
         rows, [codes], [known] = self.cache.read(serial, serial + 1)
-        row, had_turn = rows[0], serial < self.cache.stop - self.state.waiting
-        verdict = rule.verdict(row, known, had_turn)
+        row, matured = rows[0], serial < self.cache.stop - self.state.waiting
+        verdict = rule.verdict(row, known, matured)
         return Explanation(
             **structs.asdict(self._casebook.remark(rows).served(id, rows)),
             amount=int(row["amount_paise"]) / 100,
@@ -101,7 +101,7 @@ class AnsweringJoin(Join):
             let_through=bool(known["let_through"]),
             labels=self._casebook.labels(row["id"]),
             verdict={FRAUD: "fraud", GOOD: "good"}.get(verdict),
-            learnt=had_turn and verdict != UNKNOWN,
+            learnt=matured and verdict != UNKNOWN,
         )
 
     def carried_over(self) -> Iterator[CarriedOver]:

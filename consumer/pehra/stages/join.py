@@ -20,13 +20,21 @@ from pehra.labels.rule import KNOWN
 from pehra.labels.waiting import HELD, PENDING, WaitingLabels
 from pehra.messages import wire
 from pehra.messages.events import Labels
-from pehra.messages.internal import CarriedOver, LabelProgress, Scored, Suspects
+from pehra.messages.internal import (
+    HALF_MATURE,
+    IMMATURE,
+    MATURE,
+    CarriedOver,
+    LabelProgress,
+    Scored,
+    Suspects,
+)
 from pehra.model.basis import Basis
 from pehra.settings import Settings
 from pehra.stages.fold import BLOCK_ROWS, Outcome, Stage, Turn
 from pehra.stages.join_output import JoinOutput
 from pehra.stages.label_matcher import LabelMatcher
-from pehra.stages.turns import take_turns
+from pehra.stages.maturing import mature
 from pehra.storage.cache import BUFFER_ROWS, SEGMENTS_A_WINDOW, Cache
 from pehra.storage.folder import CacheFolder
 from pehra.storage.join_state import CarriedLabels, JoinCheckpoint, JoinSnapshot
@@ -87,9 +95,9 @@ class Join(Stage[Entry]):
                 output.add_labels(labels.end_hold(message.release))
             case CarriedOver():
                 fresh = self._take_payments([message], output, conformed(message.known, KNOWN))
-                # These were learnt before the import or the resize, so they need no first turn.
-                state.waiting -= fresh if message.turns else 0
-                state.between_turns += fresh if message.turns == 1 else 0
+                # What was learnt before the import or the resize must not mature again.
+                state.waiting -= fresh if message.turns != IMMATURE else 0
+                state.half_mature += fresh if message.turns == HALF_MATURE else 0
             case CarriedLabels():
                 state.outages, state.delays = message.outages, message.delays
                 output.add_labels(labels.adopt(conformed(message.rows, PENDING)))
@@ -115,7 +123,7 @@ class Join(Stage[Entry]):
         output.add_labels(labels.match(idle=mark.written_ms - state.idle_since_ms > _IDLE_MS))
         read_ms = state.watermark.at(state.time.now_ms)
         alive_until_ms = state.outages.alive_until(read_ms)
-        for changes in take_turns(self.cache, state, self._settings, alive_until_ms):
+        for changes in mature(self.cache, state, self._settings, alive_until_ms):
             output.add(changes)
         if state.in_backlog:
             state.progress_ms = state.time.now_ms
@@ -126,20 +134,20 @@ class Join(Stage[Entry]):
     def _expire_payments(self, read_ms: int, reports_stopped: bool) -> None:
         state, window_ms = self.state, self._settings.window_ms
         self.cache.age(state.time.now_ms, window_ms)
-        # Payments that still wait for their turn leave only if the reports have stopped for a whole window.
-        keep_from = self.cache.stop - (0 if reports_stopped else state.waiting + state.between_turns)
+        # Payments that are not mature yet leave only if the reports have stopped for a whole window.
+        keep_from = self.cache.stop - (0 if reports_stopped else state.waiting + state.half_mature)
         if self.cache.expire(min(state.time.settled_ms, read_ms) - window_ms, state.time.now_ms, keep_from):
             state.forget_expired(self.cache.stop - self.cache.start)
             self._unsaved += _SNAPSHOT_ROWS // SEGMENTS_A_WINDOW  # so that expired files do not pile up
 
     def carried_over(self) -> Iterator[CarriedOver]:
         """The whole cache, for a warm start: reports on the history will keep coming for a window."""
-        turn = self.cache.stop - self.state.waiting
-        edges = self.cache.start, turn - self.state.between_turns, turn, self.cache.stop
-        for turns, (first, stop) in zip((2, 1, 0), pairwise(edges), strict=True):
+        waiting = self.cache.stop - self.state.waiting
+        edges = self.cache.start, waiting - self.state.half_mature, waiting, self.cache.stop
+        for maturity, (first, stop) in zip((MATURE, HALF_MATURE, IMMATURE), pairwise(edges), strict=True):
             for start in range(first, stop, BLOCK_ROWS):
                 rows = self.cache.read(start, min(start + BLOCK_ROWS, stop))
-                yield CarriedOver(rows.payments, self._basis.names, rows.codes, rows.known, turns)
+                yield CarriedOver(rows.payments, self._basis.names, rows.codes, rows.known, maturity)
 
     def waiting_labels(self) -> Array:
         return self._waiting.rows()

@@ -142,9 +142,9 @@ class LabelMatcher:
         if not len(labels):
             return Matched(outcomes)
         state, serials = self._state, distinct(found)
-        cached, turns = self._cache.pick(serials), state.turns_had(self._cache.stop - serials)
+        cached, maturity = self._cache.pick(serials), state.maturity(self._cache.stop - serials)
         places = serials.searchsorted(found)
-        changes, by_rule = examples.of_labels(*cached, turns, labels, places, self._settings.sample)
+        changes, by_rule = examples.of_labels(*cached, maturity, labels, places, self._settings.sample)
         self._cache.update(serials, cached.known)
         if len(paid_ms := changes.rows["payment"]["time_ms"][changes.rows["now"] == FRAUD]):
             state.delays.note(state.time.now_ms - paid_ms)

@@ -23,9 +23,9 @@ class JoinCheckpoint(Struct):
     payments: int = 0
     """How many have ever been cached."""
     waiting: int = 0
-    """How many, at the end of the cache, have not had their turn to be learnt."""
-    between_turns: int = 0
-    """How many, just before those, still wait for the patient member's turn."""
+    """How many, at the end of the cache, have not matured."""
+    half_mature: int = field(default=0, name="between_turns")
+    """How many, just before those, have matured for all but the patient member."""
     delays: ReportDelays = field(default_factory=ReportDelays)
     began_ms: int = 0
     """The stream's first settled time."""
@@ -47,15 +47,15 @@ class JoinCheckpoint(Struct):
         self.payments, self.waiting = self.payments + fresh, self.waiting + fresh
         self.in_backlog, self.idle_since_ms = bool(rows["backlog"][-1]) if len(rows) else self.in_backlog, 0
 
-    def turns_had(self, from_end: Array) -> Array:
-        """How many turns, 0, 1 or 2, the payments at these distances from the end of the cache have had."""
-        turns: Array = np.array([self.waiting, self.waiting + self.between_turns]).searchsorted(from_end)
-        return turns
+    def maturity(self, from_end: Array) -> Array:
+        """IMMATURE, HALF_MATURE or MATURE, for the payments at these distances from the end of the cache."""
+        maturity: Array = np.array([self.waiting, self.waiting + self.half_mature]).searchsorted(from_end)
+        return maturity
 
     def forget_expired(self, cached: int) -> None:
-        """Payments that have left the cache, which now has this many, can no longer have a turn."""
+        """Payments that have left the cache, which now has this many, can no longer mature."""
         self.waiting = min(self.waiting, cached)
-        self.between_turns = min(self.between_turns, cached - self.waiting)
+        self.half_mature = min(self.half_mature, cached - self.waiting)
 
     def note_mark(self, mark: LabelProgress, window_ms: int) -> None:
         time = self.time

@@ -1,4 +1,4 @@
-"""The patient member's turn, which comes later than the others' when reports are slow."""
+"""When reports are slow, a payment matures later for the patient member than for the others."""
 
 import pytest
 
@@ -57,7 +57,7 @@ def test_a_reputation_gets_the_good_payments_that_passed_before_its_first_report
     assert standings[ROLES.index("payee")]["goods_since"] == 1
 
 
-def test_a_report_after_both_turns_corrects_every_member(slow):
+def test_a_report_on_a_fully_mature_payment_corrects_every_member(slow):
     slow.tell(label("very late", hours=330))
     for members in ("updates_weights", "updates_patient"):
         assert slow.changes("very late", members) == [(UNKNOWN, GOOD), (GOOD, FRAUD)]
