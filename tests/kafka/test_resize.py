@@ -59,8 +59,12 @@ def resize(trial, partitions, exit_code=0):
 def payments_in_profiles(trial):
     monitor = Monitor(trial.cluster.settings)
     cluster = Cluster(trial.cluster.settings.model_copy(update={"state_dir": trial.folder}))
-    rebuilder, job = Rebuilder(cluster, trial.reader, monitor), Scoring(cluster, monitor).jobs[-1]
-    stages = [rebuilder.stage(job, *each) for each in enumerate(trial.checkpoints(Stream.PAYMENTS))]
+    checkpoints = trial.reader.latest(cluster.name(Stream.CHECKPOINTS))
+    rebuilder, job = (
+        Rebuilder(cluster, trial.reader, monitor, checkpoints),
+        Scoring(cluster, monitor).jobs[-1],
+    )
+    stages = [rebuilder.task(job, partition).stage for partition in range(4)]
     rows = np.concatenate([stage.memory.trackers["payer"].table.rows for stage in stages])
     return dict(rows[["key", "payments"]][rows["key"] != 0].tolist())
 

@@ -15,7 +15,7 @@ from pehra.stages.fold import Stream
 from pehra.stages.route import RoutePayments
 from tests.support.events import payment
 
-JOB = Job("route", Stream.TRANSACTIONS, decoding.incoming, None, relay_key="4")
+JOB = Job("route", Stream.TRANSACTIONS, decoding.incoming, None, relays=True, relay_key="4")
 
 
 @pytest.fixture
@@ -61,4 +61,4 @@ def test_it_goes_on_only_from_a_checkpoint_of_its_own(task):
 
 def test_a_hop_leaves_out_what_was_relayed_for_another_number_of_partitions():
     records = [Message(key=key) for key in (b"12", b"4", None)]
-    assert JOB._replace(hop_key="12").current(records) == [records[0], records[2]]
+    assert JOB._replace(is_hop=True, relay_key="12").current(records) == [records[0], records[2]]

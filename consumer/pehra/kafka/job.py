@@ -36,27 +36,29 @@ class Job(NamedTuple):
     saved: Callable[[Reader, int], Iterable[Any]] = lambda reader, partition: ()
     """Reads back what the stage saved for a partition."""
     partitions: int | None = None
-    """How many of the topic's partitions are in use. None means all."""
+    """How many of the topic's partitions are in use. None means all, as in a user's topic."""
     watches_end: bool = False
     """Whether the stage is told, about once a second, if it has read its partition to the end."""
     input_expires: bool = False
     """Whether the stage forgets old input anyway, so that a rebuild does not miss what Kafka has dropped."""
     gate: Gate | None = None
     """Decides when the records that have been fetched may reach the stage."""
-    relay_key: str | None = None
-    """If set, the stage's payments go to the next hop with no transaction, in records with this key."""
-    hop_key: str | None = None
-    """If set, the input comes from the previous hop, in records with this key or none."""
+    relays: bool = False
+    """Whether the stage's payments go to the next hop with no transaction."""
+    is_hop: bool = False
+    """Whether its input comes from a stage that relays."""
+    relay_key: str = ""
+    """The key of every relayed record, coming or going. A record that was committed has none."""
 
     @property
-    def is_hop(self) -> bool:
-        return self.hop_key is not None
+    def reads_users_topic(self) -> bool:
+        return self.partitions is None
 
     def current(self, records: list[Message]) -> list[Message]:
         """Leave out records with an old key. They are from a process that slept through a resize."""
-        if self.hop_key is None:
+        if not self.is_hop:
             return records
-        return [record for record in records if record.key() in (None, self.hop_key.encode())]
+        return [record for record in records if record.key() in (None, self.relay_key.encode())]
 
     def uses(self, partition: int) -> bool:
         return self.partitions is None or partition < self.partitions

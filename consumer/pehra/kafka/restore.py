@@ -10,7 +10,7 @@ from threading import Event, Thread
 from confluent_kafka import KafkaException, TopicPartition
 
 from pehra.errors import DamagedCache
-from pehra.kafka.checkpoint import Checkpoint, Landmark, checkpoint_key
+from pehra.kafka.checkpoint import Checkpoint, checkpoint_key
 from pehra.kafka.clients import REQUEST_TIMEOUT_S, waiting
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.contract import Observer
@@ -18,9 +18,7 @@ from pehra.kafka.job import Job, Key
 from pehra.kafka.membership import Peers
 from pehra.kafka.reader import Cancelled
 from pehra.kafka.rebuild import Rebuilder
-from pehra.kafka.start import skipped
 from pehra.kafka.task import Task
-from pehra.kafka.topic_ids import TopicId, TopicIds
 from pehra.kafka.transactions import connected
 from pehra.messages import wire
 from pehra.stages.fold import Stream
@@ -86,8 +84,9 @@ class Restorer:
                     del wanted[key]
                 else:
                     task.stage.close()
+            rebuilder = Rebuilder(self._cluster, self._reader, self._monitor, checkpoints)
             for key, job in list(wanted.items()):
-                self._results.put(self._restore(job, key[1], checkpoints.get(names[key]), checkpoints))
+                self._results.put(rebuilder.task(job, key[1]))
                 del wanted[key]
         except KafkaException as failure:
             waiting(failure)
@@ -126,36 +125,3 @@ class Restorer:
         """
         with suppress(KafkaException):
             connected(self._cluster.producer_config(writer)).init_transactions(REQUEST_TIMEOUT_S)
-
-    def _restore(self, job: Job, partition: int, stored: bytes | None, others: Mapping[bytes, bytes]) -> Task:
-        topic, users = self._cluster.name(job.source), job.partitions is None
-        topic_id = TopicIds(self._cluster.admin).of(topic) if users and not self._cluster.embedded else None
-        first, end = self._reader.bounds(topic, partition)
-        if stored:
-            checkpoint: Checkpoint = wire.decode(stored, Checkpoint)
-        elif users:  # a user's topic may have had a past that was never Pehra's to read
-            checkpoint = Checkpoint(max(first, skipped(self._cluster, job.source, partition, others)))
-        else:
-            checkpoint = Checkpoint(0)
-        if checkpoint.partitions not in (0, self._cluster.settings.kafka.partitions):
-            raise self._cluster.other_partitions(checkpoint.partitions)
-        replaced = checkpoint.offset > end or (
-            users and self._is_another(topic, partition, topic_id, checkpoint)
-        )
-        stage = Rebuilder(self._cluster, self._reader, self._monitor).stage(job, partition, checkpoint)
-        if replaced:
-            self._monitor.replaced(topic, partition)
-        elif checkpoint.offset < first:
-            self._monitor.lost(topic, partition, checkpoint.offset, first)
-        # With other input, the same positions would mean other rows, so the task becomes a new sender.
-        at = Checkpoint(first) if replaced or checkpoint.offset < first else checkpoint
-        place = at.offset, at.landmark, topic_id
-        return Task(self._cluster, job, partition, stage, *place, stored, checkpoint.serial, at.sender)
-
-    def _is_another(self, topic: str, partition: int, topic_id: TopicId | None, at: Checkpoint) -> bool:
-        """Whether the topic was made anew. With no ids to go by, compare the last record that was read."""
-        if topic_id and topic_id.comparable(at.topic_id):
-            return topic_id != at.topic_id
-        mark = at.landmark
-        batches = self._reader.read(topic, partition, mark.offset, mark.offset + 1) if mark else ()
-        return any(Landmark.of(batch[0]) != mark for batch in batches)

@@ -66,17 +66,17 @@ class Task:
     @property
     def may_relay(self) -> bool:
         """Whether its payments can go on now. If not, they wait for its next transaction."""
-        return self.job.relay_key is not None and self._repeatable
+        return self.job.relays and self._repeatable
 
     def must_commit(self, now_ms: int) -> bool:
         if self.outbox or self.undealt:
             return True
-        wait_ms = _RELAY_COMMIT_MS if self.job.relay_key else _SILENT_COMMIT_MS
+        wait_ms = _RELAY_COMMIT_MS if self.job.relays else _SILENT_COMMIT_MS
         return bool(self.steps) and now_ms - self.committed_ms > wait_ms
 
     def joins_commit(self, now_ms: int) -> bool:
         """Whether it takes part in a transaction that another task needs."""
-        return self.must_commit(now_ms) or (bool(self.steps) and not self.job.relay_key)
+        return self.must_commit(now_ms) or (bool(self.steps) and not self.job.relays)
 
     def take(self, records: list[Message]) -> list[Message]:
         """Move past these records. Returns those that are for the stage."""

@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from typing import Any
 
 from pehra.errors import DamagedCache, PehraError
-from pehra.kafka.checkpoint import Checkpoint
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.job import Job
 from pehra.kafka.reader import Reader
@@ -16,7 +15,6 @@ from pehra.kafka.records import Records
 from pehra.kafka.task import Task, transaction_of
 from pehra.kafka.transactions import connected, produce
 from pehra.monitor.monitor import Monitor
-from pehra.service import stored
 from pehra.stages.fold import Stream
 from pehra.stages.hops import READ_FROM
 from pehra.stages.recall import Recall
@@ -64,8 +62,8 @@ class SoleWriter:
 class Drain:
     def __init__(self, cluster: Cluster, reader: Reader, writer: SoleWriter, stack: ExitStack) -> None:
         self._cluster, self._reader, self._writer, self._stack = cluster, reader, writer, stack
-        self._checkpoints = stored.Checkpoints(cluster, reader)
-        self._rebuilder = Rebuilder(cluster, reader, Monitor(cluster.settings))
+        checkpoints = reader.latest(cluster.name(Stream.CHECKPOINTS))
+        self._rebuilder = Rebuilder(cluster, reader, Monitor(cluster.settings), checkpoints)
 
     def inner_stages(self, jobs: Sequence[Job]) -> dict[str, list[Any]]:
         """The stages of each of INNER_TOPICS, once they have committed all of their input."""
@@ -92,14 +90,12 @@ class Drain:
             self._run(task, stop=1 + max(each.get(task.sender, -1) for each in highest))
 
     def _restored(self, job: Job, partition: int) -> Task:
-        at = self._checkpoints.of(Stream(job.source), partition) or Checkpoint(0)
         try:
-            stage = self._rebuilder.stage(job, partition, at)
-        except DamagedCache:  # raising that has deleted the cache, so this rebuilds it
-            stage = self._rebuilder.stage(job, partition, at)
-        self._stack.callback(stage.close)
-        place = at.offset, at.landmark, at.topic_id
-        return Task(self._cluster, job, partition, stage, *place, serial=at.serial, sender=at.sender)
+            task = self._rebuilder.task(job, partition)
+        except DamagedCache:  # The damaged cache has been deleted, so this rebuilds it.
+            task = self._rebuilder.task(job, partition)
+        self._stack.callback(task.stage.close)
+        return task
 
     def _run(self, task: Task, stop: int | None = None) -> None:
         for records in self._reader.read(*task.key, task.offset, stop):

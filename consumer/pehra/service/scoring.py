@@ -58,6 +58,7 @@ class Scoring(Service):
                 lambda records: decoding.incoming(records, self._gate.holding),
                 lambda *_: RoutePayments(parser, self._partitions, hops(self.settings)),
                 gate=self._gate,
+                relays=True,
                 relay_key=self._manifest.deployment,
             ),
             self._recalling("payee"),
@@ -70,7 +71,8 @@ class Scoring(Service):
                 lambda p, offset: Score(self.settings, self.serving_state, p, self._partitions, offset),
                 partial(self._saved, Stream.PROFILES, Saved),
                 self._partitions,
-                hop_key=self._manifest.deployment,
+                is_hop=True,
+                relay_key=self._manifest.deployment,
             ),
         ]
 
@@ -82,8 +84,9 @@ class Scoring(Service):
             lambda p, offset: Recall(Memory(self.settings, by, p, offset)),
             partial(self._saved, SAVED_IN[by], Remembered),
             self._partitions,
+            relays=True,
+            is_hop=True,
             relay_key=self._manifest.deployment,
-            hop_key=self._manifest.deployment,
         )
 
     def catch_up(self, reader: Reader) -> None:

@@ -29,15 +29,15 @@ class Checkpoints:
         self._cluster, self._reader = cluster, reader
         topic = cluster.name(Stream.CHECKPOINTS)
         end = reader.committed_end(topic, 0)
-        self._latest = reader.latest(topic)
+        self.latest = reader.latest(topic)
         reader.follow(topic, end)
 
     def refresh(self, timeout_s: float) -> None:
         for record in self._reader.more(timeout_s):
-            self._latest[record.key() or b""] = record.value() or b""
+            self.latest[record.key() or b""] = record.value() or b""
 
     def of(self, source: Stream, partition: int = 0) -> Checkpoint | None:
-        stored = self._latest.get(checkpoint_key(self._cluster, source, partition).encode())
+        stored = self.latest.get(checkpoint_key(self._cluster, source, partition).encode())
         return wire.decode(stored, Checkpoint) if stored else None
 
     def any_of(self, source: Stream) -> bool:

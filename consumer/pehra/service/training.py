@@ -6,13 +6,12 @@ from functools import partial
 from typing import Any
 
 from pehra.decisions.rule_grades import RuleGrades
-from pehra.kafka.checkpoint import Checkpoint
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.job import Job
 from pehra.kafka.publish import publish_records
 from pehra.kafka.reader import Reader
 from pehra.kafka.rebuild import Rebuilder
-from pehra.kafka.task import Task, transaction_of
+from pehra.kafka.task import transaction_of
 from pehra.messages import wire
 from pehra.model.basis import Basis
 from pehra.model.grades import Grades
@@ -43,10 +42,8 @@ def obey_queued_commands(cluster: Cluster) -> None:
     """Restore TRAIN in this process, and step it once with no examples. No learner may be running."""
     with cluster.reader("learn") as reader:
         checkpoints = stored.Checkpoints(cluster, reader)
-        checkpoint = checkpoints.of(Stream.EXAMPLES) or Checkpoint(0)
         job = train_job(cluster, stored.inbox(cluster, checkpoints.trainer))
-        stage = Rebuilder(cluster, reader, Monitor(cluster.settings)).stage(job, 0, checkpoint)
-    task = Task(cluster, job, 0, stage, checkpoint.offset, serial=checkpoint.serial)
+        task = Rebuilder(cluster, reader, Monitor(cluster.settings), checkpoints.latest).task(job, 0)
     task.advance([], time.time_ns() // 1_000_000)
     if task.outbox:
         publish_records(cluster, transaction_of([task], writer=""))

@@ -10,6 +10,7 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from pehra.arrays import joined, shards
 from pehra.compiled import Array
@@ -31,10 +32,21 @@ def deal(sends: Iterable[Send], partitions: int) -> Iterator[Send]:
         blocks[send.stream].append(send.message)
     for stream, messages in blocks.items():
         if stream == Stream.LEDGER:
-            for _, alike in groupby(messages, lambda scored: scored.rule_set):
-                yield from _deal_scored([*alike], partitions)
+            runs = groupby(messages, lambda scored: scored.rule_set)
+            yield from deal_scored((_joined_scored([*run]) for _, run in runs), partitions)
         else:
             yield from _deal_payments(stream, Payments.join(messages), partitions)
+
+
+def deal_scored(blocks: Iterable[Scored], partitions: int) -> Iterator[Send]:
+    """Deal scored payments out to the ledger's partitions, each with its features and its remark."""
+    for block in blocks:
+        arrays = {name: each for name, each in structs.asdict(block).items() if isinstance(each, np.ndarray)}
+        most_rows = rows_a_message(block.remarks, BLOCK_ROWS)
+        for partition, which in shards(block.rows["id"][:, 0], partitions, most_rows):
+            part = {name: array.take(which, 0) for name, array in arrays.items()}
+            remarks = remarks_on(part["rows"], block.remarks)
+            yield Send(Stream.LEDGER, structs.replace(block, **part, remarks=remarks), partition)
 
 
 def to_ledger(labels: Array, partitions: int) -> list[Send]:
@@ -50,13 +62,10 @@ def _deal_payments(stream: Stream, payments: Payments, partitions: int) -> Itera
         yield Send(stream, payments.take(which), partition)
 
 
-def _deal_scored(blocks: Sequence[Scored], partitions: int) -> Iterator[Send]:
-    all_rows, codes = joined([b.rows for b in blocks]), np.concatenate([b.codes for b in blocks])
-    remarks = {key: remark for block in blocks for key, remark in block.remarks.items()}
-    features, rule_set = blocks[0].features, blocks[0].rule_set
-    for partition, which in shards(all_rows["id"][:, 0], partitions, rows_a_message(remarks, BLOCK_ROWS)):
-        rows = all_rows.take(which)
-        part = Scored(
-            rows, features, codes.take(which, 0), rule_set=rule_set, remarks=remarks_on(rows, remarks)
-        )
-        yield Send(Stream.LEDGER, part, partition)
+def _joined_scored(blocks: Sequence[Scored]) -> Scored:
+    return structs.replace(
+        blocks[0],
+        rows=joined([block.rows for block in blocks]),
+        codes=np.concatenate([block.codes for block in blocks]),
+        remarks={key: remark for block in blocks for key, remark in block.remarks.items()},
+    )

@@ -12,10 +12,10 @@ from pehra.decisions.outlook import part_of
 from pehra.labels.waiting import PENDING
 from pehra.messages import wire
 from pehra.stages.answering import AnsweringJoin, LabelHistory
+from pehra.stages.dealing import deal_scored
 from pehra.stages.fold import BLOCK_ROWS, Send, Stream
 from pehra.stages.route import RouteCheckpoint
 from pehra.stages.score import Score, Thresholds
-from pehra.stages.warm_start_state import dealt_payments
 from pehra.storage.join_state import CarriedLabels
 
 
@@ -33,7 +33,7 @@ def ledger(joins: Sequence[AnsweringJoin], partitions: int) -> Iterator[Send]:
         *(join.carried_over() for join in joins),
         key=lambda block: (-block.turns, block.rows["clock_ms"][0]),
     )
-    yield from dealt_payments(blocks, partitions)
+    yield from deal_scored(blocks, partitions)
     latest = max((join.state for join in joins), key=lambda state: state.outages.last_ms)
     carried = partial(CarriedLabels, outages=latest.outages, delays=latest.delays)
     for partition in range(partitions):  # also where no label waits, or a dead feed would be forgotten

@@ -1,19 +1,18 @@
 """What a replay knows besides its model, and how that is dealt out to a new deployment's partitions."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import zstandard
 from msgspec import structs
 
-from pehra.arrays import shards
 from pehra.decisions.outlook import part_of
 from pehra.features.tracker import Page
 from pehra.messages import wire
 from pehra.messages.internal import CarriedOver
-from pehra.messages.remarks import remarks_on, rows_a_message
 from pehra.model.file import WarmStartState
 from pehra.settings import Settings
-from pehra.stages.fold import BLOCK_ROWS, Send, Stream
+from pehra.stages.dealing import deal_scored
+from pehra.stages.fold import Send, Stream
 from pehra.stages.hops import SAVED_IN, hops
 from pehra.stages.join import Join
 from pehra.stages.memory import Memory, Replayed, dealt_pages
@@ -37,19 +36,7 @@ def deal(state: WarmStartState, settings: Settings, now_ms: int) -> Iterator[Sen
         yield from (Send(SAVED_IN[by], replayed, partition, "replayed") for by in hops(settings))
         yield Send(Stream.PROFILES, thresholds, partition, "thresholds")
     yield from dealt_pages((_memory(state, settings, by) for by in hops(settings)), partitions)
-    yield from dealt_payments(state.carried_over(), partitions)
-
-
-def dealt_payments(blocks: Iterable[CarriedOver], partitions: int) -> Iterator[Send]:
-    for block in blocks:
-        for partition, which in shards(
-            block.rows["id"][:, 0], partitions, rows_a_message(block.remarks, BLOCK_ROWS)
-        ):
-            rows, codes, known = block.rows.take(which), block.codes[which], block.known.take(which)
-            part = CarriedOver(
-                rows, block.features, codes, known, block.turns, remarks=remarks_on(rows, block.remarks)
-            )
-            yield Send(Stream.LEDGER, part, partition)
+    yield from deal_scored(state.carried_over(), partitions)
 
 
 def _memory(state: WarmStartState, settings: Settings, by: str) -> Memory:

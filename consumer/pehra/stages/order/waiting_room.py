@@ -126,7 +126,7 @@ def _arrivals(tickets: Array, offsets: Array) -> Array:
 def _serve(arrivals: Array, queues: Array, next_numbers: Array) -> tuple[Array, Array]:
     """Take the arrivals one at a time. Each is served as soon as all the numbers up to its `after` have come.
 
-    Reserved which were served, in order, and at what offsets.
+    Returns which were served, in order, and at what offsets.
     """
     width = min(max((arrivals["number"] - next_numbers[queues]).max() + 1, 1), MOST_AHEAD)
     rings = np.zeros((len(next_numbers), width), _SEAT)
@@ -151,7 +151,7 @@ def _serve(arrivals: Array, queues: Array, next_numbers: Array) -> tuple[Array, 
 
 @inlined
 def _call(arrivals: Array, seat: Record, order: Array, count: int) -> int:
-    """Serve all who wait for this seat's number, and free the seat. Reserved the new length of `order`."""
+    """Serve all who wait for this seat's number, and free the seat. Returns the new length of `order`."""
     while seat.waiter:
         arrival = arrivals[seat.waiter - 1]
         arrival.served, order[count], count = True, seat.waiter - 1, count + 1
