@@ -18,7 +18,9 @@ class Pace(NamedTuple):
     turn_records: int = 10_000
     """So many records start a turn at once."""
     marks_ms: int = 1000
+    """How often a stage that `watches_end` is told whether it has caught up."""
     chores_ms: int = 1000
+    """How often idle stages are stepped, metrics are updated and the service does its chores."""
 
 
 class Observer(Protocol):
@@ -28,19 +30,23 @@ class Observer(Protocol):
 
     def status(self, stage: str, partition: int, status: Mapping[str, float]) -> None: ...
 
-    def released(self, stage: str, partition: int) -> None: ...
+    def released(self, stage: str, partition: int) -> None:
+        """The partition is no longer this process's, so its status must not be shown."""
 
-    def beat(self, service: str, ready: bool) -> None: ...
+    def beat(self, service: str, ready: bool) -> None:
+        """The runner is still turning. It is ready if all of its partitions are restored."""
 
     def transaction(self, outcome: str) -> None: ...
 
-    def lost(self, topic: str, partition: int, wanted: int, first: int) -> None: ...
+    def lost(self, topic: str, partition: int, wanted: int, first: int) -> None:
+        """Kafka dropped the records from offset `wanted` up to `first` before they were read."""
 
-    def replaced(self, topic: str, partition: int) -> None: ...
+    def replaced(self, topic: str, partition: int) -> None:
+        """The topic was deleted and made again, or cut short."""
 
 
 class Runnable(Protocol):
-    """A set of jobs that one consumer group shares."""
+    """A set of jobs that one consumer group shares. `service/base.py` describes the methods."""
 
     name: ClassVar[str]
     cluster: Cluster

@@ -16,11 +16,13 @@ class EndWatch:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._goals: dict[Key, int] = {}
+        """Where each partition ended when it was last asked, until it has been read that far."""
         self._asked_ms: dict[Key, int] = {}
         self._partitions: dict[str, int] = {}
         self._counted_ms: dict[str, int] = {}
 
     def positions(self, key: Key, read_to: int, now_ms: int, every_ms: int) -> list[Position]:
+        """One position as soon as the goal is reached, or when it is time to ask again. Otherwise none."""
         (topic, partition), behind = key, False
         if now_ms - self._asked_ms.get(key, 0) >= every_ms:
             behind = self._goals.pop(key, None) is not None
@@ -38,7 +40,5 @@ class EndWatch:
 
     def _count_partitions(self, topic: str, now_ms: int) -> None:
         if now_ms - self._counted_ms.get(topic, 0) > _COUNT_EVERY_MS:
-            self._partitions[topic], self._counted_ms[topic] = (
-                self._reader.partitions(topic, _TIMEOUT_S),
-                now_ms,
-            )
+            self._partitions[topic] = self._reader.partitions(topic, _TIMEOUT_S)
+            self._counted_ms[topic] = now_ms

@@ -27,7 +27,9 @@ class Intake:
         self._ends: dict[Key, int] = {}
         """How far each partition has been fetched. Transaction markers take offsets, but are not records."""
         self._paused: set[Key] = set()
-        self._gathered_s, self._fetched = 0.0, 0
+        self._gathered_s = 0.0
+        self._fetched = 0
+        """How many records have come since the last turn, not counting relayed ones."""
         self._idle = False
         """Whether the last turn had no input. The next record then starts a turn at once."""
 
@@ -105,8 +107,12 @@ class Intake:
                 self._ends[key] = max(self._ends.get(key, 0), event.offset() or 0)
 
     def _pause_the_full(self) -> None:
-        sizes = ((key, len(queue) * (2 if key in self._paused else 1)) for key, queue in self._queues.items())
-        if (full := {key for key, size in sizes if size > _MOST_QUEUED}) != self._paused:
+        full = {
+            key
+            for key, queue in self._queues.items()
+            if len(queue) > (_MOST_QUEUED // 2 if key in self._paused else _MOST_QUEUED)
+        }
+        if full != self._paused:
             self._fetcher.pause([TopicPartition(*key) for key in full - self._paused])
             self._fetcher.resume([TopicPartition(*key) for key in self._paused - full])
             self._paused = full

@@ -36,9 +36,9 @@ def portable(config: Config) -> Config:
 def _offers(topic: Topic, replicas: int) -> list[Config]:
     """A topic's settings, from the best to those that the strictest managed service allows."""
     best = {**topic.config, **({"min.insync.replicas": 2} if replicas == REPLICAS else {})}
-    roomy = {name: value for name, value in best.items() if name != "unclean.leader.election.enable"}
-    roomy |= {name: max(int(best[name]), least) for name, least in _MANAGED_LEAST.items() if name in best}
-    return [best, roomy, portable(best)]
+    managed = {name: value for name, value in best.items() if name != "unclean.leader.election.enable"}
+    managed |= {name: max(int(best[name]), least) for name, least in _MANAGED_LEAST.items() if name in best}
+    return [best, managed, portable(best)]
 
 
 def create_missing(admin: AdminClient, topics: list[Topic], pretend: bool = False) -> None:

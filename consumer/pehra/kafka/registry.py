@@ -76,10 +76,10 @@ class Registry:
                 return None
             raise
         if found.schema_type == "PROTOBUF":
-            import_module(
-                "confluent_kafka.schema_registry.protobuf"
-            )  # loads the files that schemas may import
-            self._client.clear_caches()  # or it would give the text again, where descriptors are needed
+            # Importing this registers the well-known types, which a schema may use without a reference.
+            import_module("confluent_kafka.schema_registry.protobuf")
+            # The client has cached the schema as text, and would give that in place of its descriptors.
+            self._client.clear_caches()
             found, form = self._client.get_schema(schema_id, fmt="serialized"), "serialized"
         return Schema(found.schema_type or "AVRO", found.schema_str or "", self._referenced(found, form))
 

@@ -15,7 +15,7 @@ from pehra.kafka.topic_ids import TopicId
 from pehra.stages.dealing import deal
 from pehra.stages.fold import BY_KEY, Outcome, Send, Stage, Stream, Turn
 
-_SENDER_BITS = 52  # it travels as a float
+_SENDER_BITS = 52  # A sender travels as a float, which holds so many bits exactly.
 _RELAY_COMMIT_MS = 250
 """No payment waits for the checkpoint of a task that relays. It only shortens the redo after a crash."""
 _SILENT_COMMIT_MS = 2000
@@ -54,9 +54,11 @@ class Task:
     _repeatable: bool = True
     """Whether a redo from the last checkpoint would send the same rows, as the same sender."""
     _before: tuple[int, Landmark | None] = (0, None)
+    """The offset and the landmark before the last `take`."""
     _uncommitted: bytes | None = None
     """The checkpoint in the last transaction that was tried."""
     _stepped_to: int | None = None
+    """The offset at the last step. A step that has neither read nor sent anything needs no commit."""
 
     def __post_init__(self) -> None:
         self.key: Key = self.cluster.name(self.job.source), self.partition
@@ -123,12 +125,8 @@ class Task:
     def committed(self, now_ms: int) -> list[Step]:
         self.stage.committed()
         self.committed_ms, self._repeatable = now_ms, True
-        self.stored, self.serial, self._uncommitted, self.found_committed = (
-            self._uncommitted,
-            self.serial + 1,
-            None,
-            False,
-        )
+        self.stored, self.serial = self._uncommitted, self.serial + 1
+        self._uncommitted, self.found_committed = None, False
         steps, self.steps, self.outbox, self.undealt = self.steps, [], [], []
         return steps
 

@@ -15,7 +15,7 @@ from pehra.kafka.records import Records
 
 _CALL_TIMEOUT_S = 3.0
 _FIRST_OFFSETS_TIMEOUT_S = 1.5
-PATIENCE_S = 15.0  # by when the broker has timed the transaction out
+PATIENCE_S = 15.0  # By then the broker has timed the transaction out.
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _ID_EXPIRED = KafkaError.INVALID_PRODUCER_ID_MAPPING
 """The broker forgets a transactional id after an idle week. Only a new producer can register it again."""

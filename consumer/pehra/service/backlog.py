@@ -23,11 +23,14 @@ PATIENCE_MS = 15 * SECOND_MS
 """A learner that shows no progress for this long is not waited for, until it does."""
 
 _SAMPLE_EVERY = 16
-_FEWEST_ROWS, _STEP_ROWS = 128, 2048
-"""A step is an hour, or longer until it has this many payments, because each step has a fixed cost."""
+_FEWEST_ROWS, _USUAL_ROWS = 128, 2048
+"""Each step has a fixed cost. So it lasts an hour at least, and until it has the fewest payments.
+
+Up to `labels.wait`, it goes on until it has the usual number.
+"""
 
 _STEPS_LEFT = 32
-"""Far from the end, steps are longer still: fresh payments wait behind them, and old scores matter least."""
+"""A step covers at least one part in this many of what is left, since fresh payments wait behind it."""
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +43,7 @@ class _QueueClock:
         self._parser, self._timekeeper = parser, Timekeeper()
 
     def follow(self, queue: Queue) -> None:
+        """Drop the samples of records that have passed the gate, and sample those that are new."""
         self._queue, kept = queue, self.offsets >= queue.records[0].offset()
         fresh = records_from(queue.records, int(self.offsets[-1]) + 1) if kept.any() else queue.records
         self.offsets, self.times_ms = self.offsets[kept], self.times_ms[kept]
@@ -60,6 +64,7 @@ class _QueueClock:
         return int(last_ms + (last_ms - first_ms) * self._queue.unfetched / len(self._queue.records))
 
     def count_until(self, until_ms: int) -> int:
+        """How many records at the front of the queue are no later than this."""
         passed, records = self.times_ms.searchsorted(until_ms, "right"), self._queue.records
         if passed == len(self.offsets):
             return len(records)
@@ -74,8 +79,11 @@ class BacklogGate:
         """The payment time that the learner last said it had reached."""
         self._wait_ms, self._late_after_ms = settings.labels.wait_ms, settings.decisions.late_after_ms
         self._parser, self._started_ms = parser, time.time_ns() // 1_000_000
-        self._timelines: dict[Key, _QueueClock] = {}
-        self._every, self._goal_ms = _SAMPLE_EVERY, 0
+        self._clocks: dict[Key, _QueueClock] = {}
+        self._every = _SAMPLE_EVERY
+        """One record in so many is parsed for its time. Near the end it is each, so as to stop exactly."""
+        self._goal_ms = 0
+        """The payment time that the learner must reach before the next step."""
         self._heard: tuple[int, int] | None = None
         """`learnt_ms`, and since when it has been so while a backlog was waiting."""
 
@@ -84,25 +92,26 @@ class BacklogGate:
             return {}
         stale_ms = max(self._started_ms, now_ms - self._late_after_ms)
         stale = any(queue.records[0].timestamp()[1] < stale_ms for queue in queues.values())
-        timelines = self._follow(queues if stale else {})
-        first_ms = min((int(timeline.times_ms[0]) for timeline in timelines), default=0)
+        clocks = self._follow(queues if stale else {})
+        first_ms = min((int(clock.times_ms[0]) for clock in clocks), default=0)
         # The last step ends exactly a wait before the end, so that no older payment follows a younger one.
-        last_ms = max((timeline.end_ms for timeline in timelines), default=0) - self._wait_ms
+        last_ms = max((clock.end_ms for clock in clocks), default=0) - self._wait_ms
         self.holding = first_ms < last_ms
         if not self.holding:
             self._every = _SAMPLE_EVERY
             return {key: len(queue.records) for key, queue in queues.items()}
-        until_ms = max(self._step_from(first_ms, timelines), first_ms + (last_ms - first_ms) // _STEPS_LEFT)
+        until_ms = max(self._step_from(first_ms, clocks), first_ms + (last_ms - first_ms) // _STEPS_LEFT)
         if until_ms >= last_ms - HOUR_MS and self._every > 1:
             self._every, self.holding = 1, False
             return self.admit(queues, now_ms)
         until_ms = min(until_ms, last_ms)
-        # The learner's time comes from ROUTE's own clocks, which may differ a little from these.
+        # The learner's time comes from ROUTE's own clocks, which may be a little behind these. So the goal is
+        # three quarters of the way through the step.
         reached_ms = max(
-            int(each.times_ms.max(where=each.times_ms <= until_ms, initial=0)) for each in timelines
+            int(each.times_ms.max(where=each.times_ms <= until_ms, initial=0)) for each in clocks
         )
         self._goal_ms = (first_ms + 3 * reached_ms) // 4
-        return {key: timeline.count_until(until_ms) for key, timeline in self._timelines.items()}
+        return {key: clock.count_until(until_ms) for key, clock in self._clocks.items()}
 
     def _awaits_learner(self, now_ms: int) -> bool:
         if not self._heard:
@@ -112,15 +121,16 @@ class BacklogGate:
         return self.learnt_ms < self._goal_ms and now_ms - self._heard[1] < PATIENCE_MS
 
     def _follow(self, queues: Mapping[Key, Queue]) -> list[_QueueClock]:
-        """Returns the timelines that have a payment in them."""
-        known = {key: timeline for key, timeline in self._timelines.items() if timeline.every == self._every}
-        self._timelines = {key: known.get(key) or _QueueClock(self._parser, self._every) for key in queues}
-        for key, timeline in self._timelines.items():
-            timeline.follow(queues[key])
-        return [timeline for timeline in self._timelines.values() if len(timeline.times_ms)]
+        """Returns the clocks that have a payment in them."""
+        known = {key: clock for key, clock in self._clocks.items() if clock.every == self._every}
+        self._clocks = {key: known.get(key) or _QueueClock(self._parser, self._every) for key in queues}
+        for key, clock in self._clocks.items():
+            clock.follow(queues[key])
+        return [clock for clock in self._clocks.values() if len(clock.times_ms)]
 
-    def _step_from(self, first_ms: int, timelines: list[_QueueClock]) -> int:
-        fewest, most = _FEWEST_ROWS // self._every, _STEP_ROWS // self._every
-        times_ms = np.sort(np.concatenate([timeline.times_ms[: most + 1] for timeline in timelines]))
+    def _step_from(self, first_ms: int, clocks: list[_QueueClock]) -> int:
+        """The payment time at which a step that begins at `first_ms` should end."""
+        fewest, most = _FEWEST_ROWS // self._every, _USUAL_ROWS // self._every
+        times_ms = np.sort(np.concatenate([clock.times_ms[: most + 1] for clock in clocks]))
         few_ms, many_ms = times_ms.take([fewest, most], mode="clip").tolist()
         return int(max(min(many_ms, first_ms + self._wait_ms), few_ms, first_ms + HOUR_MS))

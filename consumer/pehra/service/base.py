@@ -31,7 +31,7 @@ class Service(ABC):
         self.cluster, self.monitor = cluster, monitor
         self.state_dir = StateDir(cluster.settings.state_dir, cluster.group(self.name))
         self.basis = Basis(cluster.settings.signals, cluster.settings.aggregates)
-        # Late, so that a start that fails fixes no setting for good.
+        # The manifest fixes some settings for good, so it is written only once the checks above have passed.
         self._manifest = manifest.read(cluster) or manifest.create(cluster)
         self.settings = manifest.checked_settings(cluster, self._manifest)
         self._partitions = self.settings.kafka.partitions
@@ -53,7 +53,8 @@ class Service(ABC):
         reader.follow(topic, end)
 
     @abstractmethod
-    def listen(self, batch: Sequence[Message]) -> None: ...
+    def listen(self, batch: Sequence[Message]) -> None:
+        """Take in what has come on the broadcast topic. It is called in every turn."""
 
     @abstractmethod
     def chores(self) -> None:
@@ -63,7 +64,7 @@ class Service(ABC):
         """Runs with the chores, but only while all that this process owns is restored."""
 
     def show(self, stage: Stage[Any]) -> None:  # noqa: B027
-        """A chance to show the monitor more of a stage than its status."""
+        """Runs with the chores for each stage, to give the monitor what does not fit in its status."""
 
     def _saved(self, stream: Stream, expected: Any, reader: Reader, partition: int) -> Iterator[Any]:
         values = reader.latest(self.cluster.name(stream), partition)

@@ -22,11 +22,12 @@ _QUIET_MS_A_PAGE = 10 * SECOND_MS
 
 
 class Round(Struct):
-    """How far saving has come."""
+    """How far saving has come in one pass over all the pages."""
 
     complete_from: int = 0
     """Every page holds all the payments before this offset."""
     began_at: int = 0
+    """The input offset at which this round saved its first page."""
     next_page: int = 0
     undeclared_ms: int = 0
     """When the settings were first found not to declare this table."""
@@ -38,8 +39,10 @@ class Pager:
         self.round = Round(offset)
         """A table that no checkpoint names is new, and owes nothing to the input before `offset`."""
         self._unsaved = 0
+        """The work that a restore would redo, in payments. Each page that is saved pays some of it off."""
         self._offset, self._saved_ms = offset, 0
         self._erased_in: set[int] = set()
+        """The pages that held an erased address, and have not been saved since."""
 
     def redo(self, payments: Payments, offsets: Array) -> None:
         """Add those of the payments that came after their key's row was saved."""

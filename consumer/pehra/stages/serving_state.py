@@ -29,12 +29,8 @@ class ServingState:
     def update(self, message: Update) -> None:
         match message:
             case Model():
-                self.version, self.published_ms, self.warm = (
-                    message.version,
-                    message.published_ms,
-                    message.warm,
-                )
-                self.committee = Committee.of(self.basis, message)
+                self.version, self.published_ms = message.version, message.published_ms
+                self.committee, self.warm = Committee.of(self.basis, message), message.warm
             case Reputations():
                 self.reputation.update(message.rows)
             case Blocking():

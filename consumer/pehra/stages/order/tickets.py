@@ -34,10 +34,11 @@ class Dispenser:
     def __init__(self, partitions: int, issued: Issued | None = None) -> None:
         fits = issued is not None and len(issued.counts) == partitions
         self.issued = issued if issued and fits else Issued(0, np.zeros(partitions, np.int64))
-        # A key that shares a cell, or predates a restart, may wait needlessly, but keeps its order.
-        self._latest = np.repeat(self.issued.counts - 1, _REMEMBERED_KEYS // partitions).reshape(
-            partitions, -1
-        )
+        self._latest = np.repeat(self.issued.counts[:, None] - 1, _REMEMBERED_KEYS // partitions, axis=1)
+        """The last number issued to the keys of each cell, for each partition.
+
+        A key that shares a cell, or predates a restart, may wait needlessly, but keeps its order.
+        """
 
     def issue(self, payments: Array, by: str) -> Array:
         """A ticket for each payment that has this key."""

@@ -56,7 +56,7 @@ class WaitingRoom:
         self._early = np.zeros(0, _ARRIVAL)
         """The tickets that have come before their number was next."""
         self._waiting = _NOBODY
-        """The payments of those that are not served."""
+        """The payments that are held back, in the order of their tickets in `_early`."""
         self._stuck_ms: dict[tuple[int, int], int] = {}
 
     def __len__(self) -> int:
@@ -114,11 +114,8 @@ def _arrivals(tickets: Array, offsets: Array) -> Array:
     for i, ticket in enumerate(tickets):
         arrivals[i].offset, arrivals[i].number, arrivals[i].after = offsets[i], -1, -1
         if not np.isnan(ticket.queue):
-            arrivals[i].queue, arrivals[i].number, arrivals[i].after = (
-                ticket.queue,
-                ticket.number,
-                ticket.after,
-            )
+            arrivals[i].queue = ticket.queue
+            arrivals[i].number, arrivals[i].after = ticket.number, ticket.after
     return arrivals
 
 
@@ -126,7 +123,8 @@ def _arrivals(tickets: Array, offsets: Array) -> Array:
 def _serve(arrivals: Array, queues: Array, next_numbers: Array) -> tuple[Array, Array]:
     """Take the arrivals one at a time. Each is served as soon as all the numbers up to its `after` have come.
 
-    Returns which were served, in order, and at what offsets.
+    Each queue has a ring of seats for the numbers from its next on. A number that lies beyond the ring pushes
+    out the oldest, which are given up on. Returns which arrivals were served, in order, and at what offsets.
     """
     width = min(max((arrivals["number"] - next_numbers[queues]).max() + 1, 1), MOST_AHEAD)
     rings = np.zeros((len(next_numbers), width), _SEAT)
@@ -134,7 +132,7 @@ def _serve(arrivals: Array, queues: Array, next_numbers: Array) -> tuple[Array, 
     for i, arrival in enumerate(arrivals):
         ring, upcoming, before = rings[queues[i]], next_numbers[queues[i]], count
         for overdue in range(upcoming, min(arrival.number - width + 1, upcoming + width)):
-            count = _call(arrivals, ring[overdue % width], order, count)
+            count = _serve_waiters(arrivals, ring[overdue % width], order, count)
         upcoming = max(upcoming, arrival.number - width + 1)
         if arrival.after >= upcoming:
             seat = ring[arrival.after % width]
@@ -144,13 +142,13 @@ def _serve(arrivals: Array, queues: Array, next_numbers: Array) -> tuple[Array, 
         if arrival.number >= upcoming:
             ring[arrival.number % width].come = True
         while ring[upcoming % width].come:
-            count, upcoming = _call(arrivals, ring[upcoming % width], order, count), upcoming + 1
+            count, upcoming = _serve_waiters(arrivals, ring[upcoming % width], order, count), upcoming + 1
         next_numbers[queues[i]], offsets[before:count] = upcoming, arrival.offset
     return order[:count], offsets[:count]
 
 
 @inlined
-def _call(arrivals: Array, seat: Record, order: Array, count: int) -> int:
+def _serve_waiters(arrivals: Array, seat: Record, order: Array, count: int) -> int:
     """Serve all who wait for this seat's number, and free the seat. Returns the new length of `order`."""
     while seat.waiter:
         arrival = arrivals[seat.waiter - 1]
