@@ -108,6 +108,13 @@ groups:
           summary: The labels have not been read up to the payments, so silence is not being learnt.
           runbook: docs/runbook.md#pehralabelsunread
 
+      - alert: PehraSharedIds
+        expr: sum(increase(pehra_labels_total{outcome="ambiguous"}[1h])) > 0
+        labels: { severity: ticket }
+        annotations:
+          summary: Labels name ids that several payments share, so they are not being learnt.
+          runbook: docs/runbook.md#pehrasharedids
+
       - alert: PehraSuspectLabels
         expr: max(pehra_suspect_labels) > 0
         labels: { severity: page }

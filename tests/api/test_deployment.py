@@ -107,7 +107,7 @@ def test_a_request_becomes_an_alert_and_its_verdict_raises_the_next_score(gatewa
     assert mule > twin
     assert AWKWARD_ID not in gateway.command("alerts", "--open").stdout
     added = gateway.command("labels", "add", "--file", tmp_path / "alerts.csv", "--fraud", "--json")
-    assert json.loads(added.stdout) == {"labels": 1, "unmatched": 0, "rejected": 0}
+    assert json.loads(added.stdout) == {"labels": 1, "unmatched": 0, "ambiguous": 0, "rejected": 0}
     wait_until(lambda: len(gateway.explained(AWKWARD_ID)["labels"]) == 2, "the second label")
     shown = gateway.command("explain", AWKWARD_ID).stdout
     assert all(text in shown for text in (AWKWARD_ID, "fraud, from analyst", "fraud, from chargeback"))

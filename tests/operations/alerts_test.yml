@@ -260,3 +260,17 @@ tests:
             exp_annotations:
               summary: The labels have not been read up to the payments, so silence is not being learnt.
               runbook: docs/runbook.md#pehralabelsunread
+
+  - interval: 1m
+    input_series:
+      - { series: 'pehra_labels_total{outcome="joined"}', values: 0+5x40 }
+      - { series: 'pehra_labels_total{outcome="ambiguous"}', values: 0x20 1x20 }
+    alert_rule_test:
+      - { alertname: PehraSharedIds, eval_time: 15m }
+      - alertname: PehraSharedIds
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: ticket }
+            exp_annotations:
+              summary: Labels name ids that several payments share, so they are not being learnt.
+              runbook: docs/runbook.md#pehrasharedids

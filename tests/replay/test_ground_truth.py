@@ -14,9 +14,8 @@ START_MS = 1_800_000_000_000
 def payments(count=10, **columns):
     """One a day."""
     days = pl.int_range(count, eager=True)
-    frame = pl.DataFrame({"id": days.cast(pl.String), "time_ms": START_MS + days * DAY_MS, **columns})
-    fixed = frame.with_columns(payer=pl.lit("a@b"), payee=pl.lit("c@d"), amount_paise=100)
-    return payments_from_frame(fixed, Settings())
+    usual = {"id": days.cast(pl.String), "time_ms": START_MS + days * DAY_MS, "payer": "a@b", "payee": "c@d"}
+    return payments_from_frame(pl.DataFrame(usual | columns).with_columns(amount_paise=100), Settings())
 
 
 def labels(*rows):
@@ -43,6 +42,12 @@ def test_a_repeated_row_is_no_further_report():
     for feed in (in_a_file, in_a_column):
         assert feed.reports_by(START_MS + 10 * DAY_MS) == 2
         assert feed.delays_ms.tolist() == [2 * DAY_MS] * 2
+
+
+def test_a_label_on_a_shared_id_grades_none_of_its_payments():
+    file = payments(6, id=list("112233"), payee=["a", "b", "a", "a", "a", "b"])
+    feed = choose_feed(file, labels((1, True, 2), (2, True, 4), (9, False, 30), (9, False, 30)))
+    assert find_ground_truth(feed).fraud.tolist() == [-1, -1, 1, 0, 0, 0]
 
 
 def test_payments_too_young_to_be_reported_are_not_graded():

@@ -130,6 +130,18 @@ def test_alerts_come_by_expected_loss_and_leave_with_their_payments(desk):
     assert (desk.alerts(), desk.explain("T260")) == (([], 0), [])
 
 
+def test_payments_that_share_an_id_each_have_an_alert_and_the_latest_is_explained(desk):
+    desk.pay(payment("T1", amount=6000), payment("T2"))
+    desk.pay(payment("T1", 1, amount=7000, payee="mule@bank"))
+    resized = Desk()
+    for send in resizing.ledger([desk.join], 1):
+        resized.write(send.message)
+    for each in (desk, resized):
+        assert [(e.amount, e.shared_id) for e in each.explain("T1", "T2")] == [(7000, True), (100, False)]
+        assert each.alerts() == (["T1", "T1"], 2)
+        assert each.write(Find("token", ["T1", "T2"]))[0].shared_ids == ["T1"]
+
+
 def test_a_resize_carries_reasons_alerts_and_labels_over(desk):
     desk.pay(*(payment(f"T{n}", amount=(5, 300, 6000 + n)[n % 3]) for n in range(900)))
     desk.write(labels([label("T2", False, 1, source="analyst"), label("T2", True, 2), label("T4")]))

@@ -187,11 +187,44 @@ def test_news_of_a_failure_takes_back_silence_that_was_learnt(ledger):
 
 
 def test_a_payment_sent_twice_is_learnt_once(ledger):
-    ledger.pay(payment("a"), payment("a", payer="someone@else"))
-    ledger.pay(payment("a", payer="a@third"))
+    ledger.pay(payment("a"))
+    ledger.write(ledger.entries[-1])
     ledger.pass_time(30)
     assert ledger.changes("a", "updates_weights") == [(UNKNOWN, GOOD)]
-    assert ledger.counts["repeats", "join"] == 2
+    assert ledger.counts["repeats", "join"] == 1
+
+
+@pytest.mark.parametrize("other", [{"payer": "ravi@bank"}, {"payee": "mule@bank"}])
+@pytest.mark.parametrize("hours_apart", [0, 12])
+def test_a_report_on_a_shared_id_marks_nobody_and_neither_payment_counts_as_good(ledger, other, hours_apart):
+    ledger.pay(payment("a"))
+    ledger.pass_time(hours_apart)
+    ledger.pay(payment("a", hours_apart, **other))
+    ledger.tell(label("a"))
+    ledger.pass_time(40)
+    assert ledger.changes("a", "updates_reputation") == []
+    assert ledger.changes("a", "updates_weights") == [(UNKNOWN, UNKNOWN)] * 2
+    assert (ledger.counts["labels", "ambiguous"], ledger.counts["repeats", "join"]) == (1, 0)
+
+
+def test_a_report_that_came_before_its_id_was_used_again_stands(ledger):
+    ledger.pay(payment("other"), payment("a"))
+    ledger.tell(label("a"))
+    ledger.pay(payment("a", payee="innocent@bank"))
+    ledger.tell(label("a", False))
+    ledger.pass_time(30)
+    assert ledger.changes("a", "updates_reputation") == [(UNKNOWN, FRAUD)]
+    assert ledger.changes("a", "updates_weights") == [(UNKNOWN, FRAUD), (UNKNOWN, UNKNOWN)]
+
+
+def test_an_id_stays_shared_after_the_first_payment_with_it_has_expired():
+    ledger = Ledger(wait="6h", window="2d")
+    for hours in (0, 40, 80):
+        ledger.pass_time(hours)
+        ledger.pay(payment("a", hours, payee=f"shop{hours}@bank"))
+    assert ledger.join.cache.start > 0
+    ledger.tell(label("a"))
+    assert ledger.counts["labels", "ambiguous"] == 1
 
 
 def test_silence_waits_for_every_partition_of_the_labels(ledger):

@@ -21,7 +21,7 @@ HOURS = 150
 
 @cache
 def unbroken(seed):
-    """A ledger with wrong dates, repeats, early labels, reversals, a backlog and two floods."""
+    """A ledger with wrong dates, repeats, shared ids, early labels, reversals, a backlog and two floods."""
     random, ledger = np.random.default_rng(seed), Ledger(wait="6h", window="2d", hold="12h")
     for hour in range(HOURS):
         as_scored = {"warm": True, "backlog": hour < 20}
@@ -34,6 +34,8 @@ def unbroken(seed):
             ]
             ledger.pay(*messages, **as_scored)
         ledger.write(ledger.entries[-1])
+        reused = (hour * 60 - random.exponential(400, 3)).astype(int).tolist()
+        ledger.pay(*(payment(f"T{n // 8 * 8}", hour + 1, payee=f"{n % 3}@bank") for n in reused), **as_scored)
         named = (hour * 60 + random.normal(-200, 400, 4)).astype(int).tolist()
         told = [
             label(f"T{n // 8 * 8}", random.random() < 0.7, random.choice([None, hour + 2])) for n in named
@@ -59,6 +61,7 @@ def test_the_ledger_has_every_kind_of_trouble():
         "suspect",
         "released",
         "join",
+        "ambiguous",
     }
     assert unbroken(0).join.cache.start > 0
 

@@ -10,7 +10,7 @@ import pytest
 
 from pehra.errors import DamagedCache, FormatError
 from pehra.index import ABSENT
-from pehra.labels.rule import KNOWN
+from pehra.labels.rule import KNOWN, SHARED_ID
 from pehra.messages.internal import SCORED
 from pehra.replay.pipeline import Pipeline
 from pehra.settings import Settings
@@ -68,6 +68,20 @@ def test_it_opens_whole_and_takes_no_payment_twice(folder):
     assert (cache.find(new.payments["id"]) == ABSENT).all()
     assert cache.append(Cached.join([new.part(0, 300), ROWS, new])) == 500
     assert cache.find(new.payments["id"]).tolist() == list(range(3000, 3500))
+
+
+def test_a_shared_id_leads_to_its_latest_payment_in_whichever_segment(folder):
+    cache = assert_whole(folder)
+    for day in (11, 30, 50):
+        again = Cached.join([ROWS.part(0, 300)] * 2)
+        again.payments["payee"], again.known[:] = day + np.arange(600) // 300, 0
+        assert cache.append(again) == 600
+        cache.age(day * DAY_MS, WINDOW_MS)
+        save(cache, folder)
+        cache = Cache(folder.path, BASIS, folder.read(CacheState))
+        assert cache.find(ROWS.payments["id"][:301]).tolist() == [*range(cache.stop - 300, cache.stop), 300]
+    shared = cache.read(0, cache.stop).known["label"] == SHARED_ID
+    assert shared.nonzero()[0].tolist() == [*range(300), *range(3000, cache.stop)]
 
 
 def test_a_full_segment_is_sealed_without_waiting_for_time_to_pass(tmp_path, monkeypatch):

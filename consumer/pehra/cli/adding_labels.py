@@ -20,7 +20,16 @@ class Added(NamedTuple):
     labels: int
     unmatched: int | None
     """How many name no payment that the learners hold. None if no learner could be asked."""
+    ambiguous: int = 0
+    """How many name an id that several payments share."""
     rejected: int = 0
+
+    @classmethod
+    def of(cls, ids: list[str], kept: dict[str, bool] | None, rejected: int = 0) -> "Added":
+        if kept is None:
+            return cls(len(ids), None, 0, rejected)
+        shared = [kept[id] for id in ids if id in kept]
+        return cls(len(ids), len(ids) - len(shared), sum(shared), rejected)
 
     def in_words(self) -> str:
         said = f"Added {self.labels:,} label{'s' * (self.labels != 1)}."
@@ -30,6 +39,8 @@ class Added(NamedTuple):
             said += (
                 f" For {self.unmatched:,}, no payment is kept with that id; a label waits labels.hold for it."
             )
+        if self.ambiguous:
+            said += f" For {self.ambiguous:,}, several payments have that id, so the label is not learnt."
         return said + f" Rows that could not be read: {self.rejected:,}." * bool(self.rejected)
 
 
@@ -41,7 +52,7 @@ def one(deployment: Control, id: str, fraud: bool, source: str) -> Added:
         raise PehraError(f"Cannot add the label: {rejections[0].reason}.")
     ids = [id.strip()]
     send_labels(deployment.cluster, ids, labels.rows)
-    return Added(1, _unmatched(ids, _kept(deployment, ids)))
+    return Added.of(ids, _kept(deployment, ids))
 
 
 def from_file(
@@ -61,14 +72,10 @@ def from_file(
     send_labels(deployment.cluster, file.ids, file.rows)
     for line in (*file.notes, *file.rejects.commonest()):
         print(line, file=sys.stderr)
-    return Added(len(file), _unmatched(file.ids, kept), len(file.rejects))
+    return Added.of(file.ids, kept, len(file.rejects))
 
 
-def _kept(deployment: Control, ids: Collection[str]) -> set[str] | None:
+def _kept(deployment: Control, ids: Collection[str]) -> dict[str, bool] | None:
     with suppress(questions.NoAnswer):
         return questions.kept(deployment.cluster, list(ids)) if deployment.running("learn") else None
     return None
-
-
-def _unmatched(ids: list[str], kept: set[str] | None) -> int | None:
-    return None if kept is None else sum(id not in kept for id in ids)

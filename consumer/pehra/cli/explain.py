@@ -61,6 +61,7 @@ def _print(found: "Explanation", settings: Settings) -> None:
     ]
     print_facts({
         "Payment": [found.id, f"{found.amount:,.2f} at {local_time_of(found.time, settings)}"],
+        "Shared id": ["An earlier payment has this id too. This is the latest"] * found.shared_id,
         "Action": [found.action],
         "Decided by": [_DECIDED_BY[found.decided_by]],
         "Score": [f"{found.score:.3g}, from model {found.model}; {threshold}"],
@@ -75,6 +76,8 @@ def _print(found: "Explanation", settings: Settings) -> None:
 
 
 def _why_not_learnt(found: "Explanation") -> str:
+    if found.shared_id:
+        return "No. A label cannot say which of the payments with this id it means"
     if found.verdict:
         return f"Not yet. Reputations count it as {found.verdict}, and the weights will within labels.wait"
     unreportable = found.failed or (found.action == "block" and not found.let_through)

@@ -9,12 +9,15 @@ from pehra.messages.internal import BLOCK
 KNOWN = np.dtype(
     [
         ("label_ms", "<i8"),
-        ("label", "u1"),  # UNKNOWN, GOOD or FRAUD
+        ("label", "u1"),  # UNKNOWN, GOOD, FRAUD or SHARED_ID
         ("rank", "u1"),  # of that label's source; 0 if it named none
         ("failed", "?"),
         ("let_through", "?"),  # Pehra answered block, but too late for the gateway
     ]
 )
+
+SHARED_ID = 255
+"""Stands in place of a label when another payment has the same id; see `shared_ids.py`."""
 
 OUTCOMES = {
     (JOINED := 0): "joined",
@@ -26,6 +29,7 @@ OUTCOMES = {
     (MARKED_FAILED := 6): "failed",
     (MARKED_THROUGH := 7): "went_through",
     (WITHDRAWN := 8): "withdrawn",
+    (AMBIGUOUS := 9): "ambiguous",
 }
 """What a label can do: its number in compiled code, and its name in the metrics."""
 
@@ -40,7 +44,7 @@ def reportable(payment: Record, known: Record) -> bool:
 def verdict(payment: Record, known: Record, matured: bool) -> int:
     """A label stands. Without one, a payment counts as good once it has matured."""
     if known.label != UNKNOWN:
-        return int(known.label)
+        return UNKNOWN if known.label == SHARED_ID else int(known.label)
     return GOOD if matured and reportable(payment, known) else UNKNOWN
 
 
@@ -50,6 +54,8 @@ def apply_label(known: Record, label: Record, was: int) -> int:
 
     `was` is the payment's verdict so far. Returns the label's outcome.
     """
+    if known.label == SHARED_ID:
+        return AMBIGUOUS
     if label.verdict not in (GOOD, FRAUD):
         return _apply_news(known, label)
     agrees, first = label.verdict == known.label, known.label == UNKNOWN

@@ -61,6 +61,8 @@ class Explanation(ScoreMessage, kw_only=True, gc=True):
     verdict: str | None
     """What the payment counts as now: fraud or good."""
     learnt: bool
+    shared_id: bool = False
+    """Whether an earlier payment, with another payer or payee, has this id too. No label is then applied."""
 
     def served(self) -> ScoreMessage:
         return ScoreMessage(**{f.name: getattr(self, f.name) for f in structs.fields(ScoreMessage)})
@@ -83,6 +85,8 @@ class Answer(Struct, frozen=True, tag="answer"):
     partitions: int
     """How many partitions there are to answer."""
     ids: list[str] = []
+    shared_ids: list[str] = []
+    """Those of `ids` that more than one payment has."""
     explanations: list[Explanation] = []
     tags: list[bytes] = []
     """The `party_tags` of those payments."""

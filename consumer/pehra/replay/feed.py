@@ -51,6 +51,16 @@ class Feed:
         verdicts[verdicts == WENT_THROUGH] = UNKNOWN
         return verdicts
 
+    def ambiguous(self) -> Array:
+        """Where the payments are whose id a label names, if some with that id have other parties."""
+        index, labelled = Index(), self.positions[self.positions != ABSENT].astype(np.int64)
+        index.put(self.payments.id_hashes[labelled, 0], labelled)
+        firsts = index.find(self.payments.id_hashes[:, 0])
+        named = np.flatnonzero(firsts != ABSENT)
+        firsts, payer, payee = firsts[named], self.payments.columns["payer"], self.payments.columns["payee"]
+        differs = (payer[named] != payer[firsts]) | (payee[named] != payee[firsts])
+        return named[np.isin(firsts, firsts[differs])]
+
     def delay_ms(self, share: float) -> int | None:
         """The time within which this share of the fraud reports came."""
         return max(int(np.quantile(self.delays_ms, share)), 0) if len(self.delays_ms) else None

@@ -45,6 +45,7 @@ def _from_labels(feed: Feed, delay_ms: int) -> GroundTruth:
     feed_end_ms = np.quantile(feed.time_ms, 0.995, method="lower")  # the maximum may be a wrong date
     verdicts = feed.verdicts()
     graded = (verdicts != FAILED) & (feed.payments.time_ms <= feed_end_ms - delay_ms)
+    graded[feed.ambiguous()] = False
     about = (
         f"Grades come from the labels file: a payment with no report counts as good. Nine reports in ten "
         f"came within {duration(delay_ms)}, so payments younger than that when the labels end are not graded."

@@ -36,10 +36,10 @@ def explain(cluster: Cluster, id: str) -> Explanation | None:
         return next((found for answer in answers for found in answer.explanations), None)
 
 
-def kept(cluster: Cluster, ids: list[str]) -> set[str]:
-    """Those of these ids whose payments the learners hold."""
+def kept(cluster: Cluster, ids: list[str]) -> dict[str, bool]:
+    """Those of these ids whose payments the learners hold, and whether several payments share each."""
     asked = [Find(_token(), ids[start : start + MOST_IDS]) for start in range(0, len(ids), MOST_IDS)]
-    return {id for answer in _answers(cluster, asked) for id in answer.ids}
+    return {id: id in answer.shared_ids for answer in _answers(cluster, asked) for id in answer.ids}
 
 
 def alerts(cluster: Cluster, since_ms: int, only_open: bool, most: int) -> tuple[list[Alert], int]:

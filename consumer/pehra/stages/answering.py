@@ -65,7 +65,7 @@ class AnsweringJoin(Join):
     def _answers(self, question: Question) -> list[Answer]:
         match question:
             case Find():
-                return [Answer(self._partitions, ids=list(self._serials(question.ids)))]
+                return [self._found(self._serials(question.ids))]
             case Explain():
                 parts = list(map(self._explained, _parts(list(self._serials(question.ids).items()))))
             case ListAlerts():
@@ -79,6 +79,11 @@ class AnsweringJoin(Join):
     def _serials(self, ids: list[str]) -> dict[str, int]:
         serials = self.cache.find(hash_ids(ids)).tolist()
         return {id: serial for id, serial in zip(ids, serials, strict=True) if serial != ABSENT}
+
+    def _found(self, serials: dict[str, int]) -> Answer:
+        known = {id: self.cache.read(serial, serial + 1).known[0] for id, serial in serials.items()}
+        shared = [id for id in known if known[id]["label"] == rule.SHARED_ID]
+        return Answer(self._partitions, ids=list(serials), shared_ids=shared)
 
     def _explained(self, found: list[tuple[str, int]]) -> Answer:
         tags = [party_tags(self.cache.read(serial, serial + 1).payments)[0] for _, serial in found]
@@ -102,6 +107,7 @@ class AnsweringJoin(Join):
             labels=self._casebook.labels(row["id"]),
             verdict={FRAUD: "fraud", GOOD: "good"}.get(verdict),
             learnt=matured and verdict != UNKNOWN,
+            shared_id=bool(known["label"] == rule.SHARED_ID),
         )
 
     def carried_over(self) -> Iterator[CarriedOver]:

@@ -13,8 +13,11 @@ from pathlib import Path
 import numpy as np
 from msgspec import Struct
 
+from pehra.arrays import distinct
 from pehra.compiled import Array
 from pehra.index import ABSENT, Index
+from pehra.labels.rule import SHARED_ID
+from pehra.labels.shared_ids import find_repeats, mark_shared_ids
 from pehra.messages.internal import SCORED, CarriedOver
 from pehra.model.basis import Basis
 from pehra.storage.pages import PAGE_ROWS, Cached, Codec, Layout
@@ -67,7 +70,7 @@ class Cache:
         return self._buffer.stop
 
     def find(self, ids: Array) -> Array:
-        """The serial number of each id, or ABSENT."""
+        """The serial number of the latest payment with each id, or ABSENT."""
         keys = ids[:, 0].copy()
         serials = self._open_ids.find(keys)
         for segment in reversed(self._segments):
@@ -92,13 +95,25 @@ class Cache:
 
     def _index(self, new: Cached) -> Cached:
         """Give the next serial numbers to those that are not repeats, and return them."""
-        fresh = (self.find(new.payments["id"]) == ABSENT).nonzero()[0]
-        keys = new.payments["id"][:, 0].take(fresh)
-        if np.count_nonzero(self._open_ids.put(keys, np.arange(self.stop, self.stop + len(keys))) != ABSENT):
-            firsts = np.sort(np.unique(keys, return_index=True)[1])  # some of them repeat each other
-            fresh = fresh[firsts]
-            self._open_ids.put(keys[firsts], np.arange(self.stop, self.stop + len(firsts)))
-        return new if len(fresh) == len(new.payments) else new.take(fresh)
+        namesakes = self.find(new.payments["id"])
+        if np.count_nonzero(namesakes != ABSENT) or not self._number(new):
+            new = self._without_repeats(new, distinct(namesakes[namesakes != ABSENT]))
+            self._number(new)
+        return new
+
+    def _number(self, new: Cached) -> bool:
+        """Point each id at the serial number that its payment will get. Returns whether all ids were new."""
+        serials = np.arange(self.stop, self.stop + len(new.payments))
+        return not np.count_nonzero(self._open_ids.put(new.payments["id"][:, 0], serials) != ABSENT)
+
+    def _without_repeats(self, new: Cached, namesakes: Array) -> Cached:
+        """Also marks the ids that are shared. `namesakes` are the serials that these ids have so far."""
+        both = Cached.join([self.pick(namesakes), new]) if len(namesakes) else new
+        both = both.take((~find_repeats(both.payments)).nonzero()[0])
+        mark_shared_ids(both.payments, both.known)
+        marked = both.known["label"][: len(namesakes)] == SHARED_ID
+        self.update(namesakes[marked], both.known[: len(namesakes)][marked])
+        return both.part(len(namesakes))
 
     def scan(self, start: int, stop: int) -> Iterator[Cached]:
         """Views of these payments, a few at a time. A page is read only when the iteration reaches it."""
@@ -189,7 +204,7 @@ class Cache:
         keys, serials = self._open_ids.items()
         last_ms = int(self.read(stop - PAGE_ROWS, stop).payments["clock_ms"].max())
         last_ms = max(last_ms, extent.opened_ms)  # the clock may have been set back since
-        self._segments[-1].seal(keys[serials < stop], serials[serials < stop], last_ms)
+        self._segments[-1].seal(keys[serials < stop], serials[serials < stop], stop, last_ms)
         self._segments.append(Segment(self._folder, Extent(stop, self._layout, last_ms)))
         self._index_open_segment()
 

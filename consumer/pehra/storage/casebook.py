@@ -25,7 +25,9 @@ from pehra.storage.folder import CacheFolder
 _SCHEMA = """
 PRAGMA auto_vacuum = FULL;
 CREATE TABLE IF NOT EXISTS remarks (serial, hash INTEGER PRIMARY KEY, remark);
-CREATE TABLE IF NOT EXISTS alerts (serial, id UNIQUE, time_ms, stated_ms, amount_paise, score, action, hash);
+CREATE TABLE IF NOT EXISTS alerts (
+    serial, id, time_ms, stated_ms, amount_paise, score, action, hash, UNIQUE (id, stated_ms, amount_paise)
+);
 CREATE TABLE IF NOT EXISTS labels (serial, id, fraud, source, time_ms, UNIQUE (id, fraud, source, time_ms));
 """
 _ALERTS = """

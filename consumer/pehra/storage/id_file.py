@@ -34,7 +34,7 @@ class IdFile:
         return xxh3_64_digest(body) + body
 
     def find(self, keys: Array, first_serial: int, serials: Array) -> int:
-        """Write the serial number of each key that is here into `serials`. Returns how many are ABSENT."""
+        """Fill in those of `serials` that are ABSENT and whose keys are here. Returns how many remain."""
         return _find(self._filter, self._keys, self._places, keys, first_serial, serials)
 
 
@@ -67,7 +67,7 @@ def _find(
     absent = 0
     for i, key in enumerate(keys):
         word, bits = _word_and_bits(key, len(bloom))
-        if bloom[word] & bits == bits:
+        if serials[i] == ABSENT and bloom[word] & bits == bits:
             at = min(np.searchsorted(sorted_keys, key), len(sorted_keys) - 1)
             if sorted_keys[at] == key:
                 serials[i] = first_serial + places[at]

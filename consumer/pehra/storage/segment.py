@@ -24,6 +24,8 @@ class Extent(Struct):
     """The stream's time at its last payment. 0 while the segment is open."""
     page_starts: Array = field(default_factory=lambda: np.zeros(1, np.int64))
     """Where in the file each page begins, and where the last one ends."""
+    unlisted: int = 0
+    """How many of its payments the file of ids leaves out, because a later payment has the same id."""
 
     @property
     def stop(self) -> int:
@@ -41,7 +43,8 @@ class Segment:
             if file.tell() < extent.page_starts[-1]:
                 raise DamagedCache(f"has lost some of {self.pages_path.name}")
             file.truncate(extent.page_starts[-1])  # what was written after the snapshot will be redone
-        self.ids = IdFile(self.ids_path, extent.stop - extent.start) if extent.sealed_ms else None
+        listed = extent.stop - extent.start - extent.unlisted
+        self.ids = IdFile(self.ids_path, listed) if extent.sealed_ms else None
 
     def append(self, pages: list[bytes]) -> None:
         with self.pages_path.open("ab") as file:
@@ -49,7 +52,9 @@ class Segment:
         starts = self.extent.page_starts
         self.extent.page_starts = np.append(starts, starts[-1] + np.cumsum(list(map(len, pages))))
 
-    def seal(self, keys: Array, serials: Array, now_ms: int) -> None:
+    def seal(self, keys: Array, serials: Array, stop: int, now_ms: int) -> None:
+        """End the segment before serial number `stop`, though its last pages may not be written yet."""
+        self.extent.unlisted = stop - self.extent.start - len(keys)
         self.ids_path.write_bytes(IdFile.encode(keys, serials - self.extent.start))
         self.ids, self.extent.sealed_ms = IdFile(self.ids_path, len(keys)), max(now_ms, 1)
 

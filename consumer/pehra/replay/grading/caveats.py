@@ -20,8 +20,6 @@ def caveats(run: Run, source: InputSummary, comparison: Comparison | None) -> li
 def _of_payments(run: Run) -> Iterator[str]:
     if repeats := int(np.isnan(run.scores).sum()):
         yield f"{counted(repeats, 'row')} repeated an earlier payment, and got no second score."
-    if shared := run.counts["repeats", "join"]:
-        yield f"{counted(shared, 'payment')} had the id of another. Labels reach only the first with each id."
     if strays := len(run.scores) - len(run.periods.plausible):
         yield f"{counted(strays, 'payment')} had a date far from all others. The dates shown leave those out."
     if left_out := int((~comparable(run)).sum()):
@@ -35,6 +33,8 @@ def _of_labels(run: Run, source: InputSummary) -> Iterator[str]:
     window_ms, delay_ms = run.settings.labels.window_ms, source.median_delay_ms
     if unmatched := int((run.feed.positions == ABSENT).sum()):
         yield f"{unmatched:,} of {source.labels:,} labels name no payment of the file."
+    if ambiguous := run.counts["labels", "ambiguous"]:
+        yield f"{counted(ambiguous, 'label')} named an id that several payments share, and went unlearnt."
     if held := run.counts["labels", "suspect"]:
         yield f"{counted(held, 'label')} looked like a broken feed and went unlearnt. See labels.guard."
     if delay_ms is None or not source.reports:
