@@ -18,7 +18,7 @@ lint: .venv/installed-dev ## Check style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-generated: .venv/installed-dev ## Rewrite the dashboards' JSON and the tables of settings and metrics
+generated: .venv/installed-dev ## Rewrite the dashboards' JSON and the manual's reference tables
 	$(BIN)/python config/grafana/generate.py
 	$(BIN)/python docs/generate.py
 

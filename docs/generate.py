@@ -1,6 +1,7 @@
-"""Writes the tables of settings.md, metrics.md and features.md from the code. `make generated` runs it."""
+"""Writes the manual's tables of what the code lists. `make generated` runs it."""
 
 import json
+import re
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
@@ -9,15 +10,17 @@ from pydantic import BaseModel
 from pehra.features.catalogue import BUILT_IN
 from pehra.features.payment_names import payment_names
 from pehra.monitor import catalogue
+from pehra.replay.files.formats import KINDS
 from pehra.settings import Settings
+from pehra.settings.operations import OPERATIONS
 
 HERE = Path(__file__).parent
-MARK = "<!-- `make generated` writes the rest of this page. -->\n"
+GENERATED = re.compile(r"(^<!-- `make generated` writes .*? -->\n).*?(?=^<!-- end -->|\Z)", re.M | re.S)
 
 
 def table(heading, columns, rows):
-    lines = [columns, ["---"] * len(columns), *rows]
-    return f"\n## {heading}\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    lines = [[cell.replace("|", "\\|") for cell in line] for line in (columns, ["---"] * len(columns), *rows)]
+    return "\n" + f"## {heading}\n" * bool(heading) + "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
 def code(text):
@@ -67,11 +70,27 @@ def features():
     yield table("Built in", ["Feature", "A value", "What that says"], rows)
 
 
-PAGES = {HERE / "settings.md": settings, HERE / "metrics.md": metrics, HERE / "features.md": features}
+def aggregates():
+    of = {"nothing": "", "amount": "`amount`", "any field": "A field or a signal"}
+    rows = [(code(name), of[operation.of], operation.about) for name, operation in OPERATIONS.items()]
+    yield table("", ["`op`", "`of`", "Gives"], rows) + "\n"
+
+
+def files():
+    rows = [(", ".join(map(code, kind.endings)), kind.about) for kind in KINDS]
+    yield table("", ["Name ends in", "Read as"], rows) + "\n"
+
+
+PAGES = {
+    HERE / f"{tables.__name__}.md": tables for tables in (settings, metrics, features, aggregates, files)
+}
 
 
 def render(page):
-    return page.read_text(encoding="utf-8").partition(MARK)[0] + MARK + "".join(PAGES[page]())
+    tables = "".join(PAGES[page]())
+    text, places = GENERATED.subn(lambda found: found[1] + tables, page.read_text(encoding="utf-8"))
+    assert places == 1, f"{page} has lost the comment that says where its tables go"
+    return text
 
 
 if __name__ == "__main__":

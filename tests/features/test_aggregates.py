@@ -7,7 +7,7 @@ from pehra.features.aggregates.tracker import Windows
 from pehra.messages.events import KINDS, PAYMENT, Payments
 from pehra.settings import Settings
 from pehra.settings.aggregates import Aggregate
-from pehra.settings.operations import MAX, OPERATIONS, Operation
+from pehra.settings.operations import MAX, OPERATIONS, SUM, Operation
 from pehra.units import HOUR_MS, MINUTE_MS
 from tests.support.brute_force import brute_force
 from tests.support.events import START_MS
@@ -90,8 +90,18 @@ def test_a_payment_with_no_device_adds_no_distinct_device():
     assert observe(Windows(declared("distinct", of="device"), Settings()), rows).tolist() == [0, 1, 1, 2]
 
 
+def test_a_new_operation_of_a_field_leaves_out_the_payments_that_lack_it(monkeypatch):
+    monkeypatch.setitem(OPERATIONS, "present", Operation("How many", "any field", SUM, value=lambda _: 1))
+    rows = traffic(np.random.default_rng(0), np.arange(4), payers=1)
+    rows["device"] = np.array([0, 1, 0, 1]) << 40
+    aggregate = Aggregate(name="it", by="payee", op="present", of="device", window="1h")
+    assert observe(Windows(aggregate, Settings()), rows).tolist() == [0, 1, 1, 2]
+
+
 def test_the_manuals_example_of_a_new_operation_needs_only_its_entry(monkeypatch):
-    least = Operation("amount", MAX, value=lambda paise: -paise, result=lambda paise: -paise / 100)
+    least = Operation(
+        "The least", "amount", MAX, value=lambda paise: -paise, result=lambda paise: -paise / 100
+    )
     monkeypatch.setitem(OPERATIONS, "min", least)
     rows = traffic(np.random.default_rng(0), np.arange(40_000) * 200, payers=1)
     rows["amount_paise"] = np.arange(len(rows))  # rising, so the oldest payment in the hour is the least

@@ -64,7 +64,7 @@ def test_the_shipped_settings_change_nothing_and_their_examples_are_valid(tmp_pa
     assert load_settings(tmp_path / "examples.toml") != Settings()
 
 
-@pytest.mark.parametrize("name", ["settings.md", "metrics.md", "features.md"])
+@pytest.mark.parametrize("name", ["settings.md", "metrics.md", "features.md", "aggregates.md", "files.md"])
 def test_a_reference_page_keeps_up_with_the_code(name):
     render, page = runpy.run_path(str(ROOT / "docs" / "generate.py"))["render"], ROOT / "docs" / name
     assert render(page) == page.read_text(encoding="utf-8"), "Run `make generated`"

@@ -1,4 +1,4 @@
-"""The counts, sums, maxima and distinct counts that you declare."""
+"""The aggregates over sliding windows that you declare."""
 
 import zlib
 from typing import Annotated, Literal, Self
@@ -17,7 +17,7 @@ class Aggregate(Section):
     name: str = setting(..., "What rules call it.", pattern=r"^[a-z][a-z0-9_]{0,63}$")
     by: Literal["payer", "payee", "device"] = setting(..., "Whose payments it covers.")
     op: str = setting(..., f"What it computes: {', '.join(OPERATIONS)}.")
-    of: str | None = setting(None, "The field or signal that it reads. Not for count.")
+    of: str | None = setting(None, "The field or signal that it reads, if `op` takes one.")
     window_ms: Duration = setting(..., "How far back it looks.", alias="window")
     where: str | None = setting(None, "A SQL condition on the payment's own fields and signals.")
 
@@ -40,7 +40,7 @@ class Aggregate(Section):
         if self.operation.of == "amount" and self.of != "amount":
             raise ValueError(f'{self.name} needs of = "amount", the only field that has a {self.op}')
         if self.operation.of == "any field" and self.of is None:
-            raise ValueError(f'{self.name} needs `of` to say what is {self.op}, such as of = "payer"')
+            raise ValueError(f'{self.name} needs `of` to name the field that it reads, such as of = "payer"')
         if self.window_ms > MAX_WINDOW_DAYS * DAY_MS:
             raise ValueError(f"{self.name} has a window of over {MAX_WINDOW_DAYS} days")
         return self

@@ -11,18 +11,22 @@ SUM, MAX, DISTINCT = range(3)
 
 
 class Operation(NamedTuple):
+    about: str
+    """What it gives, for the manual."""
     of: Literal["nothing", "amount", "any field"]
-    """What the aggregate's `of` may name. An operation of the amount gives an amount."""
+    """What the aggregate's `of` may name. An operation of the amount gives an amount. One of any field leaves
+    out the payments that lack the field."""
     kind: int
-    value: Callable[[Any], Any]
+    """DISTINCT takes only a field's hashes, as they are. SUM's bound on error needs values of one sign."""
+    value: Callable[[Any], Any] = lambda read: read
     """The payments' integers, from an array of their amounts in paise, or of their field's hashes."""
-    result: Callable[[Any], Any]
+    result: Callable[[Any], Any] = lambda total: total
     """The aggregates, from an array of totals."""
 
 
 OPERATIONS = {
-    "count": Operation("nothing", SUM, value=lambda _: 1, result=lambda count: count),
-    "sum": Operation("amount", SUM, value=lambda paise: paise, result=lambda paise: paise / 100),
-    "max": Operation("amount", MAX, value=lambda paise: paise, result=lambda paise: paise / 100),
-    "distinct": Operation("any field", DISTINCT, value=lambda hashes: hashes, result=lambda count: count),
+    "count": Operation("The number of payments", "nothing", SUM, value=lambda _: 1),
+    "sum": Operation("Their total, in rupees", "amount", SUM, result=lambda paise: paise / 100),
+    "max": Operation("The largest, in rupees", "amount", MAX, result=lambda paise: paise / 100),
+    "distinct": Operation("The number of different values", "any field", DISTINCT),
 }

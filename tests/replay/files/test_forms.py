@@ -229,7 +229,7 @@ def test_an_unusable_file_gets_one_line_that_names_the_cause(tmp_path, name, con
 
 
 def test_a_new_kind_of_file_is_one_row(tmp_path, monkeypatch):
-    arrow = formats.FileKind((".arrow", ".feather"), lambda path, _: frames.table_of(path, pl.scan_ipc(path)))
+    arrow = formats.FileKind((".arrow",), "Arrow", lambda path, _: frames.table_of(path, pl.scan_ipc(path)))
     monkeypatch.setattr(formats, "KINDS", [*formats.KINDS, arrow])
     content = pl.DataFrame(ROWS, HEADER, orient="row").write_ipc(None).getvalue()
     assert_clean(tmp_path, read(tmp_path, content, "payments.arrow"))

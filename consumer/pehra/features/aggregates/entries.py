@@ -31,7 +31,7 @@ def items(codes: Array) -> Array:
         mixed = (code ^ code >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
         mixed = (mixed ^ mixed >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
         item = np.int64((mixed ^ mixed >> np.uint64(31)) >> np.uint64(64 - ITEM_BITS))
-        values[i] = NOTHING if np.isnan(codes[i]) else weighted(int(item) or 1, 1)
+        values[i] = weighted(int(item) or 1, 1)
     return values
 
 

@@ -27,11 +27,8 @@ _IDLE_MS = 7 * DAY_MS
 class Windows(Tracker):
     def __init__(self, aggregate: Aggregate, settings: Settings) -> None:
         super().__init__(aggregate.table, aggregate.by, WINDOW, aggregate.window_ms + _IDLE_MS)
-        self._aggregate, self._operation, self._names = (
-            aggregate,
-            aggregate.operation,
-            payment_names(settings),
-        )
+        self._aggregate, self._operation = aggregate, aggregate.operation
+        self._names = payment_names(settings)
         self._check_names()
         where = {} if aggregate.where is None else {f"Aggregate {aggregate.name}": aggregate.where}
         self._where = Conditions(where, self._names)
@@ -58,14 +55,15 @@ class Windows(Tracker):
 
     def _values(self, payments: Payments) -> Array:
         """The integer that each payment puts in its window."""
-        read = payments.rows["amount_paise"]
-        if self._operation.of == "any field":
-            assert self._aggregate.of
-            codes = np.empty(len(payments))
-            codes[:] = self._names[self._aggregate.of].read(payments)
-            read = items(codes)
         values = np.empty(len(payments), np.int64)
-        values[:] = self._operation.value(read)
+        if self._operation.of != "any field":
+            values[:] = self._operation.value(payments.rows["amount_paise"])
+            return values
+        assert self._aggregate.of
+        codes = np.empty(len(payments))
+        codes[:] = self._names[self._aggregate.of].read(payments)
+        values[:] = self._operation.value(items(codes))
+        values[np.isnan(codes)] = NOTHING
         return values
 
     def _slide(self, slots: Array, times_ms: Array, values: Array) -> Array:

@@ -24,6 +24,8 @@ from pehra.replay.files.workbook import open_workbook
 
 class FileKind(NamedTuple):
     endings: tuple[str, ...]
+    about: str
+    """What it is read as, for the manual."""
     open: Callable[[Path, Collection[str]], Table]
     """Takes the file, and the names that its header row is likely to have."""
     errors: tuple[type[Exception], ...] = ()
@@ -31,11 +33,27 @@ class FileKind(NamedTuple):
 
 
 KINDS = [
-    FileKind((".csv",), open_delimited, (csv.Error,)),  # and any ending that is not named here
-    FileKind((".jsonl", ".ndjson", ".json"), open_json, (msgspec.DecodeError, RecursionError)),
-    FileKind((".parquet", ".pq"), open_parquet),
-    FileKind((".xlsx", ".xlsm", ".xls", ".ods"), open_workbook, (BadZipFile, fastexcel.FastExcelError)),
+    FileKind((".csv",), "Text separated by commas, semicolons, tabs or `|`", open_delimited, (csv.Error,)),
+    FileKind(
+        (".jsonl", ".ndjson", ".json"),
+        "A message on each line; or, up to 400 million characters, an array of them or an object with one",
+        open_json,
+        (msgspec.DecodeError, RecursionError),
+    ),
+    FileKind(
+        (".parquet", ".pq"),
+        "Parquet, up to 200 million rows. Nested columns have dotted names. Spark's INT96 times are instants",
+        open_parquet,
+    ),
+    FileKind(
+        (".xlsx", ".xlsm", ".xls", ".ods"),
+        "The sheet whose header fits best, of a workbook of up to 1 GB unpacked",
+        open_workbook,
+        (BadZipFile, fastexcel.FastExcelError),
+    ),
 ]
+"""A file with any other ending is read as the first kind."""
+
 _UNREADABLE = (OSError, EOFError, zlib.error, PolarsError, PanicException)
 
 
