@@ -3,8 +3,10 @@
 An array is stored with its field names and types, so a later release can match fields by name.
 """
 
+import os
+from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
@@ -17,10 +19,28 @@ VERSION = 2
 _PREFIX = bytes([VERSION])
 _RENAMED = {"tells": "updates_reputation", "teaches": "updates_weights", "unheard": "failed"}
 """Fields that format 1 stored under another name."""
+STREAMED: Any = msgspec.Raw(os.urandom(16))
+"""Stands in a message for the list whose items `write` is given."""
+_ARRAY_32 = b"\xdd"  # MessagePack's mark for a list, which its length follows in four bytes
 
 
 def encode(message: msgspec.Struct) -> bytes:
     return _PREFIX + _ENCODER.encode(message)
+
+
+def write(file: BinaryIO, message: msgspec.Struct, items: Iterable[object]) -> None:
+    """As `encode`, for a message with a list that is too large to hold in memory; see STREAMED."""
+    body, count = _ENCODER.encode(message), 0
+    place = body.index(STREAMED)
+    file.writelines([_PREFIX, memoryview(body)[:place], _ARRAY_32])
+    count_at = file.tell()
+    file.write(bytes(4))
+    for item in items:
+        file.write(_ENCODER.encode(item))
+        count += 1
+    file.write(memoryview(body)[place + len(STREAMED) :])
+    file.seek(count_at)
+    file.write(count.to_bytes(4))
 
 
 def decode(data: bytes, expected: Any) -> Any:

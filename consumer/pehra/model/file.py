@@ -1,12 +1,15 @@
 """A model as a file: a signature line, a checksum, then one `wire` message. Reading it runs no code."""
 
+import hashlib
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 import zstandard
-from msgspec import Struct, field
-from xxhash import xxh3_64, xxh3_128_digest
+from msgspec import Struct, field, structs
+from xxhash import xxh3_64, xxh3_128, xxh3_128_digest
 
 from pehra.compiled import Array
 from pehra.errors import FormatError, PehraError
@@ -34,7 +37,7 @@ class WarmStartState(Struct, frozen=True):
     """How far the history goes, but for closing leaps in time, which may be wrong dates."""
     pages: list[Page] = []
     """Of every table but the payers' profiles."""
-    cached: list[bytes] = []
+    cached: list[memoryview] = []
     """Blocks of payments, each compressed, since they cover a whole label window."""
     crowd: Crowd = field(default_factory=Crowd)
 
@@ -91,18 +94,33 @@ class ModelFile(Struct, frozen=True, tag="model file"):
             )
 
 
-def write_model(path: Path, model: ModelFile) -> None:
-    """A write that fails leaves an earlier file as it was. Only its owner can read the new one."""
-    body = wire.encode(model)
+def write_model(path: Path, model: ModelFile, more_cached: Iterable[bytes] = ()) -> None:
+    """A write that fails leaves an earlier file as it was. Only its owner can read the new one.
+
+    `more_cached` are further blocks for the warm start's `cached`, of which only one is in memory at a time.
+    """
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".pehra-") as folder:
             draft = Path(folder) / "model"
             draft.touch(0o600)
-            with draft.open("wb") as file:
-                file.writelines([_SIGNATURE, xxh3_128_digest(body), body])
+            with draft.open("r+b") as file:
+                file.seek(body_at := len(_SIGNATURE) + _CHECKSUM_BYTES)
+                _write_body(file, model, more_cached)
+                file.seek(body_at)
+                checksum = hashlib.file_digest(file, xxh3_128).digest()  # type: ignore[arg-type]
+                file.seek(0)
+                file.write(_SIGNATURE + checksum)
             draft.replace(path)
     except OSError as error:
         raise PehraError(f"Cannot write the model to {path}: {error.strerror}.") from None
+
+
+def _write_body(file: BinaryIO, model: ModelFile, more_cached: Iterable[bytes]) -> None:
+    if state := model.warm_start:
+        outline = structs.replace(model, warm_start=structs.replace(state, cached=wire.STREAMED))
+        wire.write(file, outline, chain(state.cached, more_cached))
+    else:
+        file.write(wire.encode(model))
 
 
 def read_model(path: Path) -> ModelFile:

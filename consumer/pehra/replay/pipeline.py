@@ -22,7 +22,7 @@ from pehra.stages.recall import Recall
 from pehra.stages.score import Score
 from pehra.stages.serving_state import ServingState
 from pehra.stages.train import Train
-from pehra.stages.warm_start_state import capture
+from pehra.stages.warm_start_state import cached_blocks, capture
 from pehra.storage.folder import CacheFolder
 
 
@@ -76,8 +76,10 @@ class Pipeline:
 
     def save(self, path: Path) -> None:
         """Write all that has been learnt to a model file, for a warm start."""
-        state = capture(self.memories, self.scorer, self.joiner, self.timekeeper.settled_ms)
-        write_model(path, ModelFile.of(self.settings, self.trainer.snapshot(), state))
+        state = capture(self.memories, self.scorer, self.timekeeper.settled_ms)
+        write_model(
+            path, ModelFile.of(self.settings, self.trainer.snapshot(), state), cached_blocks(self.joiner)
+        )
 
     def _step(self, stage: Stage[Any], messages: list[Any], now_ms: int) -> dict[Stream, list[Any]]:
         outcome = stage.step(messages, Turn(now_ms))

@@ -19,12 +19,16 @@ from pehra.stages.memory import Memory, Replayed, dealt_pages
 from pehra.stages.score import Score, Thresholds
 
 
-def capture(memories: Sequence[Memory], scorer: Score, joiner: Join, until_ms: int) -> WarmStartState:
+def capture(memories: Sequence[Memory], scorer: Score, until_ms: int) -> WarmStartState:
+    """All but the cached payments, which `cached_blocks` gives."""
     pages = [send.message for send in dealt_pages(memories, 1) if isinstance(send.message, Page)]
     profiles = [page.rows for page in pages if page.table == "payer"]
     others = [page for page in pages if page.table != "payer"]
-    cached = [zstandard.compress(wire.encode(_unversioned(block)), 1) for block in joiner.carried_over()]
-    return WarmStartState(profiles, scorer.policy.budget.history, [], until_ms, others, cached, scorer.crowd)
+    return WarmStartState(profiles, scorer.policy.budget.history, [], until_ms, others, crowd=scorer.crowd)
+
+
+def cached_blocks(joiner: Join) -> Iterator[bytes]:
+    return (zstandard.compress(wire.encode(_unversioned(block)), 1) for block in joiner.carried_over())
 
 
 def deal(state: WarmStartState, settings: Settings, now_ms: int) -> Iterator[Send]:
