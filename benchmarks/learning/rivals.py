@@ -80,10 +80,11 @@ def _stream(run):
     label_ms[feed.positions], fraud[feed.positions] = feed.time_ms, feed.columns["verdict"] == FRAUD
     chance = np.where(fraud, 1, np.minimum(0.1 + 20 * run.scores, 1))
     kept = np.flatnonzero(np.random.default_rng(0).random(count) < chance)
-    inputs = run.basis.matrix(run.codes)
+    codes = run.codes[np.arange(count)]
+    inputs = run.basis.matrix(codes)
     return {
         "time_ms": feed.payments.time_ms,
-        "codes": run.codes,
+        "codes": codes,
         "basic": [not name.startswith(_OF_PAYEE_OR_CROWD) for name in run.basis.names],
         "kept": kept,
         "weight": 1 / chance[kept],

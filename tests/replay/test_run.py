@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 
 from pehra.messages.internal import BLOCK
+from pehra.replay.codes_file import CodesFile
 from pehra.replay.periods import Periods
 from pehra.settings import Settings
 from pehra.units import DAY_MS, HOUR_MS
@@ -46,9 +47,19 @@ def test_blocks_are_marked_but_history_is_learnt_as_it_happened():
 
 def test_the_kept_weights_and_features_give_the_scores_that_were_served(whole):
     starts = whole.periods.starts
-    margins = [model.margins(whole.codes[[i]])[0] for model, i in zip(whole.committees, starts, strict=False)]
+    codes = whole.codes[starts]
+    margins = [model.margins(codes)[period] for period, model in enumerate(whole.committees[:-1])]
     assert len(whole.committees) == len(starts) + 1 == 9
     np.testing.assert_allclose(1 / (1 + np.exp(-np.array(margins))), whole.scores[starts], rtol=1e-5)
+
+
+def test_features_on_disk_are_read_back_across_gaps_and_mappings():
+    positions = np.array([1, 2, 5, 65_535, 65_536, 200_000])
+    codes, file = np.arange(1, 19, dtype=np.uint16).reshape(6, 3), CodesFile(3)
+    file[positions[:3]], file[positions[3:]] = codes[:3], codes[3:]
+    np.testing.assert_array_equal(file[positions], codes)
+    assert file[np.array([3, 5])].tolist() == [[0, 0, 0], [7, 8, 9]]
+    assert file[positions[:0]].shape == (0, 3)
 
 
 def test_days_begin_at_local_midnight_and_wild_dates_add_none():

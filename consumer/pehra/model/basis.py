@@ -85,7 +85,10 @@ class Basis:
         """The inputs to the weights, a row for each payment."""
         from scipy.sparse import csr_array
 
-        return csr_array(_rows(self.terms, codes), shape=(len(codes), self.size))
+        most = len(codes) * (1 + len(self.terms) + int(self.terms["curve"].sum()))
+        index, value = np.empty(most, np.int32), np.empty(most, np.float32)
+        starts = _rows(self.terms, codes, index, value)
+        return csr_array((value, index, starts), shape=(len(codes), self.size))
 
     def weights_of(self, names: Sequence[str]) -> Array:
         """Which weights read any of the named features."""
@@ -174,14 +177,9 @@ def _shares(terms: Array, weights: Array, parts: Array, codes: Array) -> Array:
 
 
 @kernel
-def _rows(terms: Array, codes: Array) -> tuple[Array, Array, Array]:
-    index, value = scratch(terms)
+def _rows(terms: Array, codes: Array, index: Array, value: Array) -> Array:
+    """Write each payment's inputs after the last one's. Returns where each starts, and then their end."""
     starts = np.zeros(len(codes) + 1, np.int32)
     for i in range(len(codes)):
-        starts[i + 1] = starts[i] + expand(terms, codes[i], index, value)
-    indices, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
-    for i in range(len(codes)):
-        count = expand(terms, codes[i], index, value)
-        for k in range(count):
-            indices[starts[i] + k], values[starts[i] + k] = index[k], value[k]
-    return values, indices, starts
+        starts[i + 1] = starts[i] + expand(terms, codes[i], index[starts[i] :], value[starts[i] :])
+    return starts

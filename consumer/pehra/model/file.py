@@ -107,7 +107,7 @@ def write_model(path: Path, model: ModelFile, more_cached: Iterable[bytes] = ())
                 file.seek(body_at := len(_SIGNATURE) + _CHECKSUM_BYTES)
                 _write_body(file, model, more_cached)
                 file.seek(body_at)
-                checksum = hashlib.file_digest(file, xxh3_128).digest()  # type: ignore[arg-type]
+                checksum = hashlib.file_digest(file, xxh3_128).digest()
                 file.seek(0)
                 file.write(_SIGNATURE + checksum)
             draft.replace(path)

@@ -13,6 +13,7 @@ from pehra.messages.outgoing import Reason
 from pehra.model.basis import Basis
 from pehra.model.committee import Committee
 from pehra.replay.backtest import ScoredTick, play
+from pehra.replay.codes_file import CodesFile
 from pehra.replay.feed import Feed
 from pehra.replay.files import PaymentFile
 from pehra.replay.inputs import InputsFile
@@ -42,7 +43,7 @@ class Run:
     """NaN for a repeat, which is not scored."""
     actions: Array
     warm: Array
-    codes: Array | None
+    codes: CodesFile | None
     """The features as scored, if they were asked for."""
     reasons: dict[int, list[Reason]] = field(default_factory=dict)
     committees: list[Committee] = field(default_factory=list)
@@ -76,7 +77,7 @@ def run_backtest(
         scores=np.full(count, np.nan),
         actions=np.zeros(count, np.uint8),
         warm=np.zeros(count, bool),
-        codes=np.zeros((count, len(basis.names)), np.uint16) if keep_features else None,
+        codes=CodesFile(len(basis.names)) if keep_features else None,
     )
     for tick in play(pipeline, feed):
         if len(tick.positions):

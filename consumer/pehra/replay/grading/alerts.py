@@ -1,4 +1,4 @@
-"""A rival's alerts: raised by Pehra's own rule, and exactly as many.
+"""A rival's alerts: raised by Pehra's own alert budget, and exactly as many.
 
 Taking a rival's highest scores after the fact would be unfair. A live threshold cannot see the rest of the
 day, and that alone costs it several frauds in a hundred.
@@ -9,33 +9,37 @@ import numpy as np
 from pehra.compiled import Array
 from pehra.decisions.budget import Budget
 from pehra.features.local_time import local_ms
-from pehra.replay.grading.span import GradedSpan
+from pehra.replay.grading.span import BLOCK_ROWS, GradedSpan
 from pehra.replay.run import Run
 
 
 def as_many_alerts(span: GradedSpan, scores: Array) -> Array:
-    """The rule is given Pehra's scores in the rival's order, so the rival's scale does not matter."""
+    """The budget is given Pehra's scores in the rival's order, so the rival's scale does not matter."""
     run, first = span.run, span.positions[0]
-    tie_breaks = run.payments.id_hashes[span.positions, 0]  # random, so no tie favours fraud
-    rising = np.lexsort((tie_breaks, scores))
+    rising = np.lexsort((run.payments.id_hashes[span.positions, 0], scores))  # so no tie favours fraud
     rescaled = np.empty(len(scores))
     rescaled[rising] = np.sort(span.scores)
 
-    earlier = np.flatnonzero(~np.isnan(run.scores[:first]))  # these give the rule a history to start from
-    alerts = _review(run, np.append(earlier, span.positions), np.append(run.scores[earlier], rescaled))
-    return _evened(alerts[len(earlier) :], rising, int(span.alerts.sum()))
+    budget, earlier = Budget(run.settings.decisions), np.flatnonzero(~np.isnan(run.scores[:first]))
+    _spend(budget, run, earlier, run.scores[earlier])  # this gives the budget a history to start from
+    return _evened(_spend(budget, run, span.positions, rescaled), rising, int(span.alerts.sum()))
 
 
-def _review(run: Run, positions: Array, scores: Array) -> Array:
-    clock_ms = local_ms(run.payments.time_ms[positions], run.settings.timezone)
-    margins = np.log(scores) - np.log1p(-scores)
-    alerts: Array = margins > Budget(run.settings.decisions).spend(margins, clock_ms)
+def _spend(budget: Budget, run: Run, positions: Array, scores: Array) -> Array:
+    """Which of these scores the budget flags."""
+    alerts = np.empty(len(scores), bool)
+    for start in range(0, len(scores), BLOCK_ROWS):
+        part = slice(start, start + BLOCK_ROWS)
+        clock_ms = local_ms(run.payments.time_ms[positions[part]], run.settings.timezone)
+        margins = np.log(scores[part]) - np.log1p(-scores[part])
+        alerts[part] = margins > budget.spend(margins, clock_ms)
     return alerts
 
 
 def _evened(alerts: Array, rising: Array, count: int) -> Array:
     """Drop the weakest alerts, or add the strongest of the rest. Either favours the rival a little."""
-    by_claim = rising[np.argsort(alerts[rising], kind="stable")]
+    flagged = alerts[rising]
+    weakest_first = np.append(rising[~flagged], rising[flagged])
     evened = np.zeros(len(alerts), bool)
-    evened[by_claim[len(alerts) - count :]] = True
+    evened[weakest_first[len(alerts) - count :]] = True
     return evened

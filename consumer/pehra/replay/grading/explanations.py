@@ -38,7 +38,7 @@ def boundary(span: GradedSpan) -> Boundary:
     payments = np.bincount(cells, minlength=_AMOUNT_BANDS * 24)
 
     def decisions(committee: Committee, start: int, stop: int) -> DecisionMap:
-        margins = committee.margins(span.codes[sample])
+        margins = span.each_block(committee.margins, sample)
         alerts = margins > np.quantile(margins, 1 - span.alerts.mean())
         shares = ratios(np.bincount(cells, alerts, len(payments)), payments * (payments >= _FEWEST_IN_CELL))
         frauds = (start + np.flatnonzero(span.truth[start:stop] == 1))[-_MAP_FRAUDS:]

@@ -1,8 +1,6 @@
 """How good the scores were as probabilities: calibration, error and regret."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.special import logit
@@ -13,11 +11,10 @@ from pehra.model.losses import log_loss
 from pehra.model.rows import Blocks
 from pehra.monitor.regret import PENALTY
 from pehra.replay.grading.findings import Band, Calibration, Errors, Regret
-from pehra.replay.grading.span import GradedSpan, ratios
+from pehra.replay.grading.span import BLOCK_ROWS, GradedSpan, ratios
 from pehra.replay.ground_truth import UNGRADED
 
 _RECENT_PERIODS = 7
-_BLOCK_ROWS = 50_000
 _TOLERANCE = 1e-6
 """The share of the best loss by which it may be off. Each further digit costs passes over the whole file."""
 _BAND_EDGES = (1e-4, 3e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 0.9)
@@ -45,9 +42,9 @@ def errors(span: GradedSpan) -> Errors:
 def regret(span: GradedSpan) -> Regret:
     """Over every graded payment of the file, warm-up included, with no sampling."""
     run, positions = span.run, np.flatnonzero(span.truth != UNGRADED)
-    fraud, inputs = span.truth[positions] == 1, _in_blocks(span, positions, run.basis.matrix)
+    fraud, inputs = span.truth[positions] == 1, _inputs(span, positions)
     weights, _ = best_fixed(inputs, fraud, None, PENALTY, _rough_weights(span, positions, fraud), _TOLERANCE)
-    margins = np.concatenate(list(_in_blocks(span, positions, partial(run.basis.margins, weights))))
+    margins = span.each_block(partial(run.basis.margins, weights), positions)
     hindsight = run.periods.sums(positions, log_loss(margins, fraud))
     served = run.periods.sums(positions, _served_losses(run.scores[positions], fraud))
     by_period = (served - hindsight)[: run.periods.holding(positions[-1]) + 1]
@@ -69,7 +66,7 @@ def _rough_weights(span: GradedSpan, positions: Array, fraud: Array) -> Array:
     """The answer for a weighted sample. Starting there saves most of the passes over the whole file."""
     chance = np.where(fraud, 1, np.minimum(0.03 + 30 * span.run.scores[positions], 1))
     kept = np.random.default_rng(0).random(len(chance)) < chance
-    inputs = _in_blocks(span, positions[kept], span.run.basis.matrix)
+    inputs = _inputs(span, positions[kept])
     return best_fixed(inputs, fraud[kept], 1 / chance[kept], PENALTY, tolerance=_TOLERANCE)[0]
 
 
@@ -78,7 +75,5 @@ def _served_losses(scores: Array, fraud: Array) -> Array:
     return losses
 
 
-def _in_blocks(span: GradedSpan, positions: Array, of_codes: Callable[[Array], Any]) -> Blocks:
-    return Blocks(
-        lambda part: of_codes(span.codes.take(positions[part], axis=0)), len(positions), _BLOCK_ROWS
-    )
+def _inputs(span: GradedSpan, positions: Array) -> Blocks:
+    return Blocks(lambda part: span.run.basis.matrix(span.codes[positions[part]]), len(positions), BLOCK_ROWS)

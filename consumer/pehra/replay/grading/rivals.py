@@ -7,14 +7,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from pehra.compiled import Array
-from pehra.features.scales import HIGHEST, LOWEST
 from pehra.messages.events import FRAUD, GOOD, UNKNOWN
 from pehra.replay.grading.span import GradedSpan, moment
+from pehra.replay.grading.trees import BoostedTrees
 from pehra.replay.run import OnProgress
 from pehra.replay.words import duration
 from pehra.units import DAY_MS, HOUR_MS
 
-_BLOCK_ROWS = 100_000
 _MOST_FITS = 35
 _TRAINING_WINDOW_MS = 56 * DAY_MS
 _TRAINING_ROWS = 20_000
@@ -44,7 +43,7 @@ def _frozen(span: GradedSpan) -> Rival:
     about = (
         f"Pehra's own weights of {day.day} {day:%B %Y}, never updated. Its reputations still follow reports."
     )
-    scores = _in_blocks(committee.margins, span, span.positions)
+    scores = span.each_block(committee.margins, span.positions)
     return Rival("frozen", "a frozen model", about, scores)
 
 
@@ -57,7 +56,7 @@ def _retrained(span: GradedSpan, progress: OnProgress) -> Rival:
     for done, (period, positions) in enumerate(zip(fits, served, strict=True)):
         progress("Retraining the rival", done / len(fits))
         if len(positions):
-            scores.append(_in_blocks(_fit(span, int(periods.starts[period])), span, positions))
+            scores.append(span.each_block(_fit(span, int(periods.starts[period])), positions))
     every_ms = every * periods.length_ms
     often = {HOUR_MS: "hourly", DAY_MS: "nightly", 7 * DAY_MS: "weekly"}.get(every_ms)
     about = (
@@ -74,28 +73,10 @@ def _periods_between_fits(length_ms: int, periods: int) -> int:
 
 
 def _fit(span: GradedSpan, now: int) -> Callable[[Array], Array]:
-    from sklearn.ensemble import HistGradientBoostingClassifier
-
     positions, fraud, weights = training_set(span, now)
     if fraud.all() or not fraud.any():
         return lambda codes: np.zeros(len(codes))
-    trees = HistGradientBoostingClassifier(
-        max_iter=100, max_leaf_nodes=15, l2_regularization=10, max_features=0.5, early_stopping=False,
-        random_state=0,
-    )  # fmt: skip
-    binned = _binning(span.codes[positions])
-    trees.fit(binned(span.codes[positions]), fraud, weights)
-    return lambda codes: trees.decision_function(binned(codes))
-
-
-def _binning(training_codes: Array) -> Callable[[Array], Array]:
-    """Maps codes to the trees' 255 bins. scikit-learn's weighted quantiles take ten times as long."""
-    features = np.arange(training_codes.shape[1])
-    bins = np.zeros((len(features), HIGHEST + 1), np.uint8)
-    for feature, codes in enumerate(training_codes.T):
-        ranks = (np.bincount(codes, minlength=HIGHEST + 1)[LOWEST:] > 0).cumsum()
-        bins[feature, LOWEST:] = 1 + ranks * 253 // max(ranks[-1], 1)
-    return lambda codes: bins[features, codes]
+    return BoostedTrees(span.codes[positions], fraud, weights).margins
 
 
 def training_set(span: GradedSpan, now: int) -> tuple[Array, Array, Array]:
@@ -115,8 +96,3 @@ def training_set(span: GradedSpan, now: int) -> tuple[Array, Array, Array]:
     chance = np.minimum(_TRAINING_ROWS * chance, 1)
     kept = np.flatnonzero(run.payments.id_hashes[first:now, 1] / 2.0**64 < chance)
     return first + kept, fraud[kept], 1 / chance[kept]
-
-
-def _in_blocks(score: Callable[[Array], Array], span: GradedSpan, positions: Array) -> Array:
-    starts = range(0, len(positions), _BLOCK_ROWS)
-    return np.concatenate([score(span.codes[positions[start : start + _BLOCK_ROWS]]) for start in starts])

@@ -1,5 +1,6 @@
 """The payments on which all contenders are compared."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -8,9 +9,11 @@ import numpy as np
 
 from pehra.compiled import Array
 from pehra.messages.internal import ALLOW
+from pehra.replay.codes_file import CodesFile
 from pehra.replay.ground_truth import UNGRADED
 from pehra.replay.run import Run
 
+BLOCK_ROWS = 50_000
 _LEARNING_SHARE = 0.25
 
 
@@ -41,10 +44,15 @@ class GradedSpan:
         return self.run.scores.take(self.positions)
 
     @property
-    def codes(self) -> Array:
+    def codes(self) -> CodesFile:
         """For each payment of the file."""
         assert self.run.codes is not None
         return self.run.codes
+
+    def each_block(self, compute: Callable[[Array], Array], positions: Array) -> Array:
+        """A result for each of these payments, from the codes of a few at a time."""
+        blocks = np.split(positions, range(BLOCK_ROWS, len(positions), BLOCK_ROWS))
+        return np.concatenate([compute(self.codes[block]) for block in blocks])
 
 
 def choose_span(run: Run, truth: Array) -> GradedSpan | None:
