@@ -120,6 +120,8 @@ def test_payments_that_share_an_id_each_get_their_own_score(gateway):
     assert [score.get("rules") for score in served] == [["huge"], None, None]
     retried = [gateway.ask("/v1/score", payment, replica=0).body for payment in (first, *others)]
     assert retried == served == [score for score in gateway.trial.scores() if score["id"] == "shared"]
+    assert "several payments have that id" in gateway.command("labels", "add", "shared", "--fraud").stdout
+    assert gateway.explained("shared")["shared_id"]
 
 
 def test_an_erased_address_scores_as_never_seen_also_after_a_restore(gateway):

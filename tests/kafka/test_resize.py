@@ -30,6 +30,8 @@ EARLY = {
     "payee": "b@bank",
     "amount": 5,
 }
+BUSY = {"payer": "busy@bank", "time": "2024-01-01T00:00:00+05:30"}
+RESENT = 40  # more than a payer's profile remembers
 
 
 def start(trial, *arguments):
@@ -79,6 +81,9 @@ def test_to_twelve_partitions_and_back_keeps_all_state_even_if_it_is_killed(tria
     trial.cluster.prepare()
     learner = start(trial, "learn").ready()
     trial.send("labels", [{"id": "EARLY", "fraud": True}])
+    trial.pay(
+        [json.dumps(EARLY | BUSY | {"id": f"B{n}"}).encode() for n in range(RESENT)], [BUSY["payer"]] * RESENT
+    )
     trial.play(DAY_MS)
     score_a_day(trial)
     assert "is running" in resize(trial, 12, exit_code=1)
@@ -103,6 +108,8 @@ def test_to_twelve_partitions_and_back_keeps_all_state_even_if_it_is_killed(tria
     start(trial, "score")
     start(trial, "learn")
     trial.play(DAY_MS)
+    for message in trial.payments[:RESENT]:
+        trial.post("transactions", message, key=json.loads(message)["payer"])
     trial.pay([json.dumps(EARLY).encode()], [EARLY["payer"]])
     trial.verdicts["EARLY"] = True
     trial.close_books()
@@ -110,9 +117,9 @@ def test_to_twelve_partitions_and_back_keeps_all_state_even_if_it_is_killed(tria
 
     # A stage that had forgotten a key, or counted a payment twice, would break the run 1, 2, 3...
     passed = Payments.join([wire.decode(value, Payments) for value in trial.committed(Stream.PAYMENTS)])
-    assert not passed.rows["repeat"].any()
     _, first = np.unique(passed.recalled["origin"], return_index=True)
-    passed = passed.take(first)
+    assert passed.rows["repeat"][first].sum() == RESENT
+    passed = passed.take(first[~passed.rows["repeat"][first]])
     aggregate = passed.recalled[trial.cluster.settings.aggregates[0].table]
     counts = pl.DataFrame(
         {name: passed.rows[name] for name in ("payer", "payee", "device")}

@@ -4,7 +4,7 @@ import math
 from typing import Annotated
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from pehra.arrays import row_type
 from pehra.compiled import Array
@@ -77,11 +77,10 @@ class Scored(_HasRemarks, frozen=True, tag="scored"):
 
 
 class CarriedOver(Scored, frozen=True, tag="waiting"):
-    """Payments that a replay had cached when it ended, with what it knew of their labels."""
+    """Payments that were cached before a warm start or a resize, with what was known of their labels."""
 
     known: Array
-    turns: int = 0
-    """Their maturity."""
+    maturity: int = field(default=IMMATURE, name="turns")
 
 
 class LabelProgress(Struct, frozen=True, tag="progress"):

@@ -16,6 +16,7 @@ from confluent_kafka.admin import NewPartitions
 from msgspec import structs
 
 from pehra.errors import PehraError
+from pehra.features.recent_ids import RecentIds
 from pehra.kafka.checkpoint import Checkpoint, checkpoint_key
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.reader import Reader
@@ -111,25 +112,32 @@ def _new_layout(old: Cluster, new: Cluster, reader: Reader, stages: dict[str, li
     before, count = old.settings.kafka.partitions, new.settings.kafka.partitions
     ends = {source: [reader.bounds(new.name(source), p)[1] for p in range(count)] for source in INNER_TOPICS}
     saved = [send for stream in SAVED_IN.values() for send in _cleared(old, stream, reader, count)]
-    places = [
-        Send(
-            Stream.CHECKPOINTS,
-            Checkpoint(ends[source][p], partitions=count) if p < count else None,
-            key=checkpoint_key(new, source, p),
-        )
-        for source in INNER_TOPICS
-        for p in range(max(before, count))
-    ]
+    recent_ids = resizing.recent_ids(stages[Stream.LEDGER], count)
     return chain(
         saved,
+        (Send(Stream.PAYEES, page, p, page.key) for p, ids in enumerate(recent_ids) for page in ids.pages()),
         *(dealt_pages([stage.memory for stage in stages[source]], count) for source in READ_FROM.values()),
         resizing.thresholds(stages[Stream.PAYMENTS], count),
         resizing.ledger(stages[Stream.LEDGER], count),
         list(_restamped(old, reader, count)),
-        places,
+        _first_checkpoints(new, before, ends, recent_ids),
         manifest.resized(old, count, ends[Stream.LEDGER]),
         [Send(Stream.ANSWERS, Answer(count), key=RESIZED)],
     )
+
+
+def _first_checkpoints(
+    new: Cluster, before: int, ends: dict[Stream, list[int]], recent_ids: list[RecentIds]
+) -> Iterator[Send]:
+    """Each inner stage starts at the end of its topic. A partition that is left over has no checkpoint."""
+    count = new.settings.kafka.partitions
+    for source, offsets in ends.items():
+        for p, offset in enumerate(offsets):
+            state = resizing.payee_state(recent_ids[p], offset) if source == Stream.BY_PAYEE else b""
+            checkpoint = Checkpoint(offset, state, partitions=count)
+            yield Send(Stream.CHECKPOINTS, checkpoint, key=checkpoint_key(new, source, p))
+        for p in range(count, before):
+            yield Send(Stream.CHECKPOINTS, None, key=checkpoint_key(new, source, p))
 
 
 def _restamped(old: Cluster, reader: Reader, count: int) -> Iterator[Send]:

@@ -96,8 +96,8 @@ class Join(Stage[Entry]):
             case CarriedOver():
                 fresh = self._take_payments([message], output, conformed(message.known, KNOWN))
                 # What was learnt before the import or the resize must not mature again.
-                state.waiting -= fresh if message.turns != IMMATURE else 0
-                state.half_mature += fresh if message.turns == HALF_MATURE else 0
+                state.waiting -= fresh if message.maturity != IMMATURE else 0
+                state.half_mature += fresh if message.maturity == HALF_MATURE else 0
             case CarriedLabels():
                 state.outages, state.delays = message.outages, message.delays
                 output.add_labels(labels.adopt(conformed(message.rows, PENDING)))
