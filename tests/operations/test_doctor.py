@@ -47,7 +47,7 @@ def test_each_fault_is_named_with_its_remedy(deployment, monkeypatch):
         examined = threads.submit(faults, cluster_of(deployment, timezone="UTC", labels={"window": "400d"}))
 
         def pay_from_a_slow_clock():
-            deployment.send("transactions", [payment("T1")], timestamp=int(1000 * (time.time() - 60)))
+            deployment.send("transactions", [payment("T1")], timestamp=int(1000 * (time.time() - 3)))
             return examined.done()
 
         wait_until(pay_from_a_slow_clock, "the findings", 120)

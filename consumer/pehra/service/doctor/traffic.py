@@ -16,24 +16,21 @@ from pehra.service.doctor.finding import Finding
 from pehra.stages.fold import Stream
 
 _SAMPLE_OFFSETS, _SAMPLE_PARTITIONS = 100, 12
-_LISTEN_S = 2.0
+_LISTEN_S, _LISTEN_IF_IDLE_S, _IDLE_AFTER_S = 2.0, 0.25, 10.0
 _MOST_SKEW_S = 0.25
 
 
 def clock(cluster: Cluster) -> Iterator[Finding]:
     """Kafka tells the time only by stamping a record, so this needs payments to arrive meanwhile."""
-    topic, stamps = cluster.name(Stream.TRANSACTIONS), []
+    topic, arrivals = cluster.name(Stream.TRANSACTIONS), []
     if topic in cluster.existing_topics():
         with cluster.reader("score") as reader:
-            reader.follow(topic, reader.bounds(topic, 0)[1])
-            until_s = time.monotonic() + _LISTEN_S
-            while time.monotonic() < until_s:
-                stamps += [(record.timestamp(), time.time()) for record in reader.more(0.01)]
-    if not stamps:
+            arrivals = _listen(reader, topic)
+    if not arrivals:
         yield Finding("warn", "Not measured, since no payment arrived. Run this again while payments flow.")
         return
-    ahead_s = min(read_s - stamp_ms / 1000 for (_, stamp_ms), read_s in stamps)
-    whose = "broker's" if stamps[0][0][0] == TIMESTAMP_LOG_APPEND_TIME else "producer's"
+    ahead_s, stamp_type = min(arrivals)
+    whose = "broker's" if stamp_type == TIMESTAMP_LOG_APPEND_TIME else "producer's"
     if abs(ahead_s) <= _MOST_SKEW_S:
         yield Finding("ok", f"This clock is within {_MOST_SKEW_S:g} s of the {whose}.")
     else:
@@ -42,6 +39,23 @@ def clock(cluster: Cluster) -> Iterator[Finding]:
             f"This clock is {abs(ahead_s):.1f} s {'ahead of' if ahead_s > 0 else 'behind'} the {whose}, "
             "so Pehra would misjudge which scores are late. Run NTP on both machines.",
         )
+
+
+def _listen(reader: Reader, topic: str) -> list[tuple[float, int]]:
+    """The age on arrival, and the type of stamp, of each new record, until one has come promptly."""
+    end = reader.committed_end(topic, 0)
+    newest = chain.from_iterable(reader.read(topic, 0, end - _SAMPLE_OFFSETS, end))
+    is_idle = all(_age_s(record) > _IDLE_AFTER_S for record in newest)
+    reader.follow(topic, reader.bounds(topic, 0)[1])
+    until_s = time.monotonic() + (_LISTEN_IF_IDLE_S if is_idle else _LISTEN_S)
+    arrivals: list[tuple[float, int]] = []
+    while time.monotonic() < until_s and not (arrivals and min(arrivals)[0] <= _MOST_SKEW_S):
+        arrivals += [(_age_s(record), record.timestamp()[0]) for record in reader.more(0.01)]
+    return arrivals
+
+
+def _age_s(record: Message) -> float:
+    return time.time() - record.timestamp()[1] / 1000
 
 
 def sample(cluster: Cluster) -> Iterator[Finding]:
