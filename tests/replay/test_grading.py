@@ -98,15 +98,13 @@ def test_every_rival_gets_exactly_as_many_alerts_and_ties_earn_nothing(span, lev
 
 
 def test_the_retrained_rival_sees_only_what_had_arrived(span):
-    (_, labels), run, now = history(), span.run, 15_000
+    (payments, labels), run, now = history(), span.run, 15_000
     now_ms = run.payments.time_ms[now]
     positions, fraud, weights = training_set(span, now)
     arrived = labels.filter(pl.col("time_ms") < now_ms)
-    assert set(run.payments.ids.gather(positions[fraud])) == set(arrived["id"])
+    assert set(payments["id"].gather(positions[fraud])) == set(arrived["id"])
     assert run.payments.time_ms[positions[~fraud]].max() < now_ms - DAY_MS
-    silent = (run.payments.time_ms < now_ms - DAY_MS) & ~run.payments.ids.is_in(
-        arrived["id"].to_list()
-    ).to_numpy()
+    silent = (run.payments.time_ms < now_ms - DAY_MS) & ~np.isin(payments["id"], arrived["id"])
     assert weights[~fraud].sum() == pytest.approx(silent.sum(), rel=0.05)
 
 

@@ -55,3 +55,7 @@ def assert_clean(folder, file):
     assert file.rejects.commonest() == []
     assert_same_payments(file.block(0, len(file)), clean.block(0, len(clean)))
     assert file.fraud.tolist() == [0, 1, 0, 0]
+
+
+def ids_of(file):
+    return file.ids.between(0, len(file))

@@ -66,13 +66,15 @@ def from_file(
     file = read_labels(
         path, settings.with_input(label_columns=settings.input.label_columns | columns), all_fraud
     )
-    kept = _kept(deployment, {*file.ids, *bare_ids(pl.Series(file.ids, dtype=pl.String))})
-    file = file.matched_to(pl.Series(list(kept or ()), dtype=pl.String))
+    if kept := _kept(deployment, {*file.ids, *bare_ids(file.ids)}):
+        kept_ids = pl.Series(list(kept))
+        file = file.matched_to([kept_ids], ~file.ids.is_in(kept_ids.implode()).to_numpy())
     file.rows["source"][file.rows["source"] == b""] = values.source(None, source)
-    send_labels(deployment.cluster, file.ids, file.rows)
+    ids = file.ids.to_list()
+    send_labels(deployment.cluster, ids, file.rows)
     for line in (*file.notes, *file.rejects.commonest()):
         print(line, file=sys.stderr)
-    return Added.of(file.ids, kept, len(file.rejects))
+    return Added.of(ids, kept, len(file.rejects))
 
 
 def _kept(deployment: Control, ids: Collection[str]) -> dict[str, bool] | None:

@@ -108,7 +108,8 @@ def _from_column(payments: PaymentFile, delay_ms: int | None) -> Feed:
                 "Name yours with --column fraud=HEADER, or give --labels FILE."
             )
         about = "There are no labels. Give --labels FILE, or --column fraud=HEADER."
-        return Feed(payments, _columns_of(np.zeros(0, LABEL)), np.zeros(0, np.int32), about)
+        none = np.zeros(0, LABEL)
+        return Feed(payments, {name: none[name] for name in LABEL.names or ()}, np.zeros(0, np.int32), about)
     used_ms, after = _delay(delay_ms)
     positions = np.flatnonzero(payments.fraud >= 0).astype(np.int32)
     labelled = slice(None) if len(positions) == len(payments) else positions  # a slice makes no copy
@@ -127,14 +128,16 @@ def _from_file(payments: PaymentFile, labels: LabelFile, delay_ms: int | None) -
         raise PehraError("Every label has its own time, so --label-delay has no use. Give --labels alone.")
     used_ms, after = _delay(delay_ms)
     if ABSENT in (positions := _positions_of(labels.rows["id"], payments)):
-        labels = labels.matched_to(payments.ids)
+        labels = labels.matched_to(payments.ids.columns(), positions == ABSENT)
         positions = _positions_of(labels.rows["id"], payments)
-    rows = labels.rows.copy()
+    time_ms = labels.rows["time_ms"].copy()
     # The untimed come first. One whose payment is not in the file is timed from the file's first payment.
-    rows["time_ms"][:untimed] = payments.time_ms[positions[:untimed].clip(0)] + used_ms
-    order = rows["time_ms"].argsort(kind="stable")
-    assumed = delay_ms is None and 2 * untimed > len(rows)
-    return Feed(payments, _columns_of(rows[order]), positions[order], _about(labels, untimed, after), assumed)
+    time_ms[:untimed] = payments.time_ms[positions[:untimed].clip(0)] + used_ms
+    order = time_ms.argsort(kind="stable")
+    columns = {name: labels.rows[name][order] for name in ("id", "verdict", "source")}
+    columns["time_ms"] = time_ms[order]
+    assumed = delay_ms is None and 2 * untimed > len(labels)
+    return Feed(payments, columns, positions[order], _about(labels, untimed, after), assumed)
 
 
 def _about(labels: LabelFile, untimed: int, after: str) -> str:
@@ -145,10 +148,6 @@ def _about(labels: LabelFile, untimed: int, after: str) -> str:
     if labels.dates_only:
         about += " A label with only a date comes at the end of that day."
     return " ".join([about, *labels.notes])
-
-
-def _columns_of(rows: Array) -> dict[str, Array]:
-    return {name: np.ascontiguousarray(rows[name]) for name in LABEL.names or ()}
 
 
 def _positions_of(ids: Array, payments: PaymentFile) -> Array:

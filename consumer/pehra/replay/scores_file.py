@@ -27,7 +27,7 @@ def write_scores(run: Run, truth: GroundTruth, path: Path) -> None:
     for start in range(0, len(run.scores), _WRITTEN_AT_ONCE):
         part = slice(start, min(start + _WRITTEN_AT_ONCE, len(run.scores)))
         columns = {
-            "id": pl.Series(run.payments.packed_ids.between(part.start, part.stop), dtype=pl.String),
+            "id": pl.Series(run.payments.ids.between(part.start, part.stop), dtype=pl.String),
             "score": run.scores[part],
             "action": pl.Series(ACTIONS).gather(run.actions[part]),
             "time_ms": run.payments.time_ms[part],

@@ -12,7 +12,7 @@ import xlsxwriter
 from pehra.errors import PehraError
 from pehra.replay.files import formats, frames, read_payments, table
 from pehra.settings import Settings
-from tests.support.files import HEADER, ROWS, as_csv, assert_clean, changed, read, times_as
+from tests.support.files import HEADER, ROWS, as_csv, assert_clean, changed, ids_of, read, times_as
 
 
 def epoch(per_second):
@@ -80,7 +80,7 @@ def test_a_form_reads_as_the_clean_file_does(tmp_path, form):
 
 def test_the_clean_file(tmp_path):
     file = read(tmp_path, as_csv())
-    assert file.ids.to_list() == ["001", "002", "003", "004"]
+    assert ids_of(file) == ["001", "002", "003", "004"]
     assert file.amount_paise.tolist() == [499_900, 12_345_650, 1225, 120_000]
     assert file.time_ms.tolist() == [row[1] for row in epoch(1000)]
     assert (file.block(0, 4).rows["device"] != 0).tolist() == [True, False, True, False]
@@ -180,7 +180,7 @@ def test_columns_are_mapped_whatever_their_case_and_spaces(tmp_path):
 
 def test_payments_with_no_id_are_named_by_line(tmp_path):
     file = read(tmp_path, as_csv([row[1:-1] for row in ROWS[::-1]], HEADER[1:-1]))
-    assert file.ids.to_list() == ["line-5", "line-4", "line-3", "line-2"]
+    assert ids_of(file) == ["line-5", "line-4", "line-3", "line-2"]
     assert "--column id=" in file.notes[0]
     assert file.fraud is None
 

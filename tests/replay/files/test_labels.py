@@ -1,5 +1,6 @@
 import tomllib
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -81,8 +82,9 @@ def test_a_frame_gives_the_same_labels_as_its_file(tmp_path):
 )
 def test_ids_match_without_what_a_spreadsheet_adds(payments, labels, meant):
     frame = pl.DataFrame({"id": labels, "fraud": True, "time_ms": 0})
-    file = labels_from_frame(frame, Settings()).matched_to(pl.Series(payments))
-    assert (file.ids, file.rows["id"].tolist()) == (meant, hash_ids(meant).tolist())
+    file = labels_from_frame(frame, Settings())
+    file = file.matched_to([pl.Series([id]) for id in payments], ~np.isin(labels, payments))
+    assert (file.ids.to_list(), file.rows["id"].tolist()) == (meant, hash_ids(meant).tolist())
 
 
 def test_unknown_words_are_listed_in_a_table_that_works_once_filled_in(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 
 from pehra.errors import PehraError
 from pehra.replay.files import table, text, write_csv
-from tests.support.files import HEADER, ROWS, as_csv, changed, read
+from tests.support.files import HEADER, ROWS, as_csv, changed, ids_of, read
 
 
 def rows_of(path):
@@ -34,7 +34,7 @@ def rows_of(path):
 )
 def test_a_bad_cell_costs_only_its_row(tmp_path, name, cell, reason):
     file = read(tmp_path, as_csv([ROWS[0], changed(name, lambda _: cell)[1], *ROWS[2:]]))
-    assert file.ids.to_list() == ["001", "003", "004"]
+    assert ids_of(file) == ["001", "003", "004"]
     assert file.rejects.commonest()[0].startswith(f"line 3: {reason}")
 
 
@@ -121,7 +121,7 @@ def test_lines_and_a_column_that_starts_blank_carry_over_from_block_to_block(tmp
     content = "\n".join(["id,time,payer,payee,amount,device", *rows])
     monkeypatch.setattr(text, "_BLOCK", 30)
     file = read(tmp_path, content)
-    assert file.ids.to_list() == [f"x^{n}" for n in (8, 6, 5, 4, 3, 2, 1, 0)]
+    assert ids_of(file) == [f"x^{n}" for n in (8, 6, 5, 4, 3, 2, 1, 0)]
     assert file.amount_paise.tolist() == [800, 600, 500, 400, 300, 200, 100, 0]
     assert (file.columns["device"] != 0).tolist() == [True] * 2 + [False] * 6
     assert file.rejects.commonest() == ["line 9: amount must be a number"]

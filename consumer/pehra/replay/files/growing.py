@@ -1,8 +1,7 @@
 """Columns that are filled a chunk at a time, and take as little memory as they can."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping
-from itertools import pairwise
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import polars as pl
@@ -12,6 +11,7 @@ from msgspec import msgpack
 from pehra.compiled import Array
 
 _PART_TEXTS = 2048
+_COLUMN_TEXTS = 2**16
 
 
 class GrowingColumns:
@@ -81,14 +81,15 @@ class PackedTexts:
             texts += msgpack.decode(zstandard.decompress(part))
         return texts[start - self._starts[first] : stop - self._starts[first]]
 
-    def column(self) -> pl.Series:
-        parts = (pl.Series(self.between(*bounds), dtype=pl.String) for bounds in pairwise(self._starts))
-        return pl.concat([pl.Series(dtype=pl.String), *parts], rechunk=True)
+    def columns(self) -> Iterator[pl.Series]:
+        """All the texts, some at a time."""
+        for start in range(0, len(self), _COLUMN_TEXTS):
+            yield pl.Series(self.between(start, start + _COLUMN_TEXTS), dtype=pl.String)
 
     def in_order(self, order: Array | None) -> "PackedTexts":
         if order is None:
             return self
-        column, ordered = self.column(), PackedTexts()
+        column, ordered = pl.concat(self.columns(), rechunk=True), PackedTexts()
         for start in range(0, len(order), _PART_TEXTS):
             ordered.extend(column.gather(order[start : start + _PART_TEXTS]).to_list())
         return ordered

@@ -1,5 +1,6 @@
 """A file of labels, in order of time."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -32,7 +33,7 @@ _GROUPED_ID = r"^\d{1,3}(,\d{2,3})*,\d{3}$"
 class LabelFile:
     rows: Array
     """LABEL rows. Those with no time have 0, and so come first."""
-    ids: list[str]
+    ids: pl.Series
     rejects: Rejects
     dates_only: bool
     """Whether most times were bare dates, and have been moved to the end of their day."""
@@ -41,24 +42,19 @@ class LabelFile:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def matched_to(self, payment_ids: pl.Series) -> "LabelFile":
-        """Mend each id that matches a payment only when a spreadsheet's marks are ignored; see `bare_ids`."""
-        ids = pl.Series(self.ids, dtype=pl.String)
-        matched = payment_ids.filter(payment_ids.is_in(ids.implode()))
-        strays = ids.filter(~ids.is_in(matched.implode())).unique()
-        if strays.is_empty():
+    def matched_to(self, payment_ids: Iterable[pl.Series], strays: Array) -> "LabelFile":
+        """Mend each id that matches a payment only when a spreadsheet's marks are ignored; see `bare_ids`.
+
+        `payment_ids` come some at a time. `strays` says which labels match no payment as they are written.
+        """
+        places = np.flatnonzero(strays)
+        written = self.ids.gather(places)
+        meant = _meant_ids(written, payment_ids)
+        if meant.equals(written):
             return self
-        id_, bare = pl.col("id"), pl.col("bare")
-        near = pl.DataFrame({"id": payment_ids, "bare": bare_ids(payment_ids)})
-        near = (
-            near.filter(bare.is_in(bare_ids(strays).implode()))
-            .unique()
-            .filter((id_ == bare) | bare.is_unique())
-        )
-        meant = bare_ids(strays).replace_strict(near["bare"], near["id"], default=strays)
-        mended, rows = ids.replace(strays, meant).to_list(), self.rows.copy()
-        rows["id"] = hash_ids(mended)
-        return replace(self, rows=rows, ids=mended)
+        rows = self.rows.copy()
+        rows["id"][places] = hash_ids(meant.to_list())
+        return replace(self, rows=rows, ids=self.ids.clone().scatter(places, meant))
 
 
 def read_labels(path: Path, settings: Settings, all_fraud: bool = False) -> LabelFile:
@@ -92,17 +88,19 @@ def _read(name: str, table: Table, settings: Settings, all_fraud: bool = False) 
     reader = _reader(
         settings.with_input(label_columns=settings.input.label_columns | mapped.titles), all_fraud
     )
-    parts, ids = [np.empty(0, LABEL)], []
+    read, ids = bytearray(), pl.Series(dtype=pl.String)
     for chunk in mapped.chunks(reader):
         rows, its_ids, _ = reader.read(chunk)
         mapped.tally.add(chunk)
-        parts.append(rows)
-        ids += its_ids
-    rows = np.concatenate(parts)
+        read += rows.tobytes()
+        ids.append(pl.Series(its_ids, dtype=pl.String))
+    rows = np.frombuffer(read, LABEL)
     dated = _dated(rows["time_ms"], {settings.input.timezone or settings.timezone, ZoneInfo("UTC")})
     rows["time_ms"][dated] += DAY_MS - 1  # taken as midnight, a report would come before it was made
     if (order := time_order(rows["time_ms"])) is not None:
-        rows, ids = rows[order], [ids[i] for i in order.tolist()]
+        ids = ids.gather(order)
+        for field in LABEL.names or ():  # in place, which spares a second copy of all the rows
+            rows[field] = rows[field][order]
     notes = [f"Labels: {note}" for note in mapped.tally.notes()]
     return LabelFile(rows, ids, mapped.rejects(), bool(dated.any()), notes)
 
@@ -112,6 +110,15 @@ def _dated(times_ms: Array, zones: set[ZoneInfo]) -> Array:
     timed = times_ms != 0
     midnight: Array = timed & np.any([local_ms(times_ms, zone) % DAY_MS == 0 for zone in zones], axis=0)
     return midnight if 2 * midnight.sum() > timed.sum() else np.zeros_like(midnight)
+
+
+def _meant_ids(written: pl.Series, payment_ids: Iterable[pl.Series]) -> pl.Series:
+    """The payment that each id clearly stands for: the one with its bare form, or the only one like it."""
+    wanted, id_, bare = bare_ids(written), pl.col("id"), pl.col("bare")
+    parts = (pl.DataFrame({"id": ids, "bare": bare_ids(ids)}) for ids in payment_ids)
+    alike = pl.concat(part.filter(bare.is_in(wanted.implode())) for part in parts).unique()
+    clear = alike.filter((id_ == bare) | bare.is_unique())
+    return wanted.replace_strict(clear["bare"], clear["id"], default=written)
 
 
 def bare_ids(ids: pl.Series) -> pl.Series:

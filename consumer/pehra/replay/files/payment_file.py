@@ -13,7 +13,7 @@ from pehra.replay.files.rejects import Rejects
 
 @dataclass(frozen=True)
 class PaymentFile:
-    packed_ids: PackedTexts
+    ids: PackedTexts
     id_hashes: Array
     columns: dict[str, Array]
     """The other parts of a PAYMENT row. An optional field that the file lacks is left out."""
@@ -30,12 +30,7 @@ class PaymentFile:
     """What the user should know of how the file was read."""
 
     def __len__(self) -> int:
-        return len(self.packed_ids)
-
-    @property
-    def ids(self) -> pl.Series:
-        """All of them, unpacked afresh at each call."""
-        return self.packed_ids.column()
+        return len(self.ids)
 
     @property
     def time_ms(self) -> Array:
@@ -52,4 +47,4 @@ class PaymentFile:
         for name, column in self.columns.items():
             rows[name] = column[start:stop]
         signals = {name: column[start:stop].copy() for name, column in self.signals.items()}
-        return Payments(rows, self.packed_ids.between(start, stop), signals)
+        return Payments(rows, self.ids.between(start, stop), signals)

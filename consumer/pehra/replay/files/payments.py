@@ -121,7 +121,7 @@ def _read(name: str, table: Table, given: Settings, as_text: Sequence[str] = ())
     read, signals = kept.columns.in_order(order), kept.signals.in_order(order)
     fraud, score, id_hashes = read.pop("fraud"), read.pop("score"), read.pop("id")
     return PaymentFile(
-        packed_ids=kept.ids.in_order(order),
+        ids=kept.ids.in_order(order),
         id_hashes=id_hashes,
         columns={key: column for key, column in read.items() if key in _ALWAYS or column.any()},
         signals=signals,

@@ -77,7 +77,7 @@ def top_alerts(span: GradedSpan) -> list[TopAlert]:
     at_risk = span.rupees[alerts] * span.scores[alerts]
     return [
         TopAlert(
-            id=run.payments.packed_ids.between(position, position + 1)[0],
+            id=run.payments.ids.between(position, position + 1)[0],
             time=moment(run, run.payments.time_ms[position]),
             rupees=int(run.payments.amount_paise[position]) / 100,
             score=float(run.scores[position]),
