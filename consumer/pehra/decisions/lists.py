@@ -1,18 +1,18 @@
 """Payers and payees that are allowed or denied whatever their score."""
 
 import re
-import tomllib
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from pehra.compiled import Array
+from pehra.decisions.toml_file import read_toml
 from pehra.errors import PehraError
 from pehra.index import ABSENT, Index
 from pehra.messages.hashing import Hasher
 
-MAX_BYTES = 16 * 2**20
+_MOST_MIB = 16
 _ADDRESS = re.compile(r"[\w.+-]+@[\w.-]+|\d{8,}")
 
 
@@ -65,9 +65,7 @@ class Lists:
 
 def _parse(path: Path) -> _ListsFile:
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise PehraError(f"The lists file {path} is larger than {MAX_BYTES >> 20} MiB. Shorten it.")
-        return msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), _ListsFile)
+        return msgspec.convert(read_toml(path, _MOST_MIB), _ListsFile)
     except (OSError, ValueError) as error:
         cause = _ADDRESS.sub("***", str(error))  # it quotes a key, which may be a misplaced address
         raise PehraError(

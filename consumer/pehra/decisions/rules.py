@@ -1,6 +1,5 @@
 """The risk team's own rules: which match each payment, and which of those decides."""
 
-import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
 from pathlib import Path
@@ -12,6 +11,7 @@ from pydantic import ValidationError
 from pehra.compiled import Array, kernel
 from pehra.conditions.names import Name, Type
 from pehra.conditions.program import Conditions
+from pehra.decisions.toml_file import read_toml
 from pehra.errors import PehraError
 from pehra.features.feature import Feature
 from pehra.features.payment_names import payment_names
@@ -24,7 +24,7 @@ from pehra.settings import Settings
 from pehra.settings.rules import Rule, RuleList, few_and_distinct
 from pehra.settings.section import Section
 
-MAX_BYTES = 2**20
+_MOST_MIB = 1
 _PRECEDENCE = ("review", "allow", "block")
 """A later action outranks an earlier one."""
 
@@ -60,11 +60,11 @@ class Rules:
         return len(self.rules)
 
     def apply(self, facts: Facts, rows: Array) -> list[tuple[str, int]]:
-        """Mark the SCORED rows with their hits and the deciding rule's action. Counts the rules that hit."""
+        """Mark the SCORED rows with their hits and the deciding rule's action. Returns each rule's hits."""
         if not self.rules:
             return []
         hits = self._conditions.hold(facts, len(rows))
-        counts = _mark(hits, self._ranks, self._actions, self.set.id, rows).tolist()
+        counts = _record_hits(hits, self._ranks, self._actions, self.set.id, rows).tolist()
         return list(compress(zip(self.set.names, counts, strict=True), counts))
 
     def reason(self, place: int) -> Reason:
@@ -72,7 +72,7 @@ class Rules:
 
 
 @kernel
-def _mark(hits: Array, ranks: Array, actions: Array, rule_set: int, rows: Array) -> Array:
+def _record_hits(hits: Array, ranks: Array, actions: Array, rule_set: int, rows: Array) -> Array:
     """Of the matching rules with the highest rank, the first decides. A shadow rule has rank 0."""
     counts, best = np.zeros(len(ranks), np.int64), np.zeros(len(rows), np.uint8)
     for rule in range(len(ranks)):
@@ -100,7 +100,7 @@ def _names(settings: Settings, features: Sequence[Feature]) -> dict[str, Name[Fa
 
     measured = {f.name: Name(_type_of(f), feature(at)) for at, f in enumerate(features)}
     own = {name: Name(n.type, field(n.read), n.encode) for name, n in payment_names(settings).items()}
-    # These two are the same either way, and the features have already worked them out.
+    # These two fields equal the features of the same name, which have already been computed.
     ready = {name: measured[name] for name in ("amount", "hour")}
     return measured | own | ready | {"score": Name(Type.NUMBER, lambda facts: facts.scores)}
 
@@ -116,15 +116,13 @@ class _RulesFile(Section):
 
 def _with_file(inline: tuple[Rule, ...], path: Path) -> tuple[Rule, ...]:
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise ValueError(f"it is larger than {MAX_BYTES >> 20} MiB")
-        written = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        written = read_toml(path, _MOST_MIB)
         if others := sorted(written.keys() - {"rules"}):
             raise ValueError(
                 f"it may hold only [[rules]], and has {others[0]!r}. Settings go in the settings file"
             )
         return few_and_distinct(inline + _RulesFile(**written).rules)
-    except (OSError, ValueError, RecursionError) as error:
+    except (OSError, ValueError) as error:
         cause = (
             error.errors()[0]["msg"].removeprefix("Value error, ")
             if isinstance(error, ValidationError)
