@@ -39,6 +39,7 @@ def test_health_and_the_ready_gauge_follow_the_last_turn(restored, silent_s, hea
         monitor.beat("score", restored)
         monitor.beats["score"] = time.monotonic() - silent_s, restored
         assert (get(url, "/healthz")[0], get(url, "/readyz")[0]) == (healthz, readyz)
+        assert [get(url, path)[0] for path in ("/readyz?verbose", "/ready")] == [readyz, 404]
         assert f'pehra_ready{{service="score"}} {float(readyz == 200)}' in get(url, "/metrics")[1]
 
 

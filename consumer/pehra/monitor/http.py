@@ -11,14 +11,11 @@ from threading import Thread
 from prometheus_client import MetricsHandler
 
 from pehra.errors import PehraError
-from pehra.monitor.monitor import Monitor
+from pehra.monitor.monitor import Beat, Monitor
 from pehra.settings.metrics import Metrics
 
 _READY_WITHIN_S = 10.0
 _STUCK_AFTER_S = 300.0
-
-Beat = tuple[float, bool]
-"""When a service last went round its loop, and whether it was ready then."""
 
 log = logging.getLogger(__name__)
 
@@ -32,14 +29,18 @@ def serving(monitor: Monitor, where: Metrics, usual_port: int) -> Iterator[str]:
         timeout = 10
 
         def do_GET(self) -> None:
-            check = {"/healthz": _alive, "/readyz": _ready}.get(self.path)
-            if check is None:
+            path, beats = self.path.partition("?")[0].rstrip("/"), monitor.beats.copy()
+            if path in ("", "/metrics"):
                 # The gauge is set here, because a service that hangs could not lower it itself.
-                for service, beat in list(monitor.beats.items()):
+                for service, beat in beats.items():
                     monitor.metrics.set("ready", _ready([beat]), service)
                 super().do_GET()
-                return
-            status = HTTPStatus.OK if check(list(monitor.beats.values())) else HTTPStatus.SERVICE_UNAVAILABLE
+            elif check := {"/healthz": _alive, "/readyz": _ready}.get(path):
+                self._answer(HTTPStatus.OK if check(list(beats.values())) else HTTPStatus.SERVICE_UNAVAILABLE)
+            else:  # a probe with a misspelt path must not pass
+                self._answer(HTTPStatus.NOT_FOUND)
+
+        def _answer(self, status: HTTPStatus) -> None:
             self.send_response(status)
             self.end_headers()
             self.wfile.write(f"{status.phrase}\n".encode())

@@ -34,14 +34,16 @@ _ALARMS = {
     "learning_paused": "Learning is paused. `pehra model resume` starts it again.",
 }
 
+Beat = tuple[float, bool]
+"""When a service last finished a turn, and whether it was ready then."""
+
 log = logging.getLogger(__name__)
 
 
 class Monitor:
     def __init__(self, settings: Settings, regret_cpu_share: float = CPU_SHARE) -> None:
         self.metrics = MetricRegistry()
-        self.beats: dict[str, tuple[float, bool]] = {}
-        """When each service last finished a turn, and whether it was ready."""
+        self.beats: dict[str, Beat] = {}
         self._settings = settings
         self._warned_s: dict[str, float] = {}
         self._raised: set[tuple[str, int]] = set()
@@ -117,7 +119,7 @@ class Monitor:
             (self._raised.add if value else self._raised.discard)((name, partition))
 
     def released(self, stage: str, partition: int) -> None:
-        """Another process now shows these figures, and two would be counted twice."""
+        """Drop a partition's figures. Its new owner shows them now, and a sum over both would be double."""
         for gauge in self.metrics.partition_gauges.values():
             with suppress(KeyError):
                 gauge.remove(stage, partition)
@@ -129,8 +131,9 @@ class Monitor:
             self._regret = None
 
     def beat(self, service: str, ready: bool) -> None:
-        self.beats[service] = time.monotonic(), ready
+        # The gauge comes first: once there is a beat the HTTP thread sets it too, and only one may create it.
         self.metrics.set("ready", ready, service)
+        self.beats[service] = time.monotonic(), ready
 
     def disk(self, folder: Path, free_bytes: int) -> None:
         self.metrics.set("disk_free_bytes", free_bytes)
@@ -160,9 +163,13 @@ class Monitor:
 
     def refused(self, what: str, why: str) -> None:
         self.metrics.add("refused", what)
-        log.warning("%s", why) if what in _EDITED else self._warn(what, why)
+        if what in _EDITED:
+            log.warning("%s", why)
+        else:
+            self._warn(what, why)
 
     def _warn(self, about: str, text: str) -> None:
+        """Log it, unless a warning about the same thing has just been logged."""
         if time.monotonic() - self._warned_s.get(about, -_REPEAT_AFTER_S) >= _REPEAT_AFTER_S:
             self._warned_s[about] = time.monotonic()
             log.warning("%s", text)
