@@ -158,6 +158,17 @@ def test_a_late_verdict_grades_the_rules_that_hit_even_after_an_edit():
     assert grades.sums["b"] == (2.5, 2)
 
 
+@pytest.mark.parametrize("batches", [1, 3])
+def test_a_rules_hits_decay_alike_however_they_are_batched(batches):
+    rules, examples, grades = RuleSet.of(("a",)), np.zeros(3, EXAMPLE), RuleGrades()
+    hits, examples["updates_weights"], examples["now"] = examples["payment"], True, [FRAUD, GOOD, GOOD]
+    hits["rule_set"], hits["rule_hits"], hits["weight"] = rules.id, 1, 1
+    hits["clock_ms"] = np.array([7, 14, 21]) * DAY_MS
+    for batch in np.split(examples, batches):
+        grades.add([rules], batch)
+    assert grades.sums == {"a": (1.75, 0.25)}
+
+
 def test_the_trainer_learns_the_rules_names_from_the_ledger():
     pipeline = Pipeline(Settings(rules=[rule("large", "amount > 100", shadow=True)]))
     pipeline.score(payments([payment(f"T{n}", amount=50 * n) for n in range(7)]))

@@ -39,12 +39,14 @@ class RuleGrades(Struct, tag="rule_grades"):
 
     def _grade(self, examples: Array) -> None:
         payments, was, now = examples["payment"], examples["was"], examples["now"]
-        day = int(payments["clock_ms"].max()) // DAY_MS
-        keep, self.day = 0.5 ** (max(day - self.day, 0) / _HALF_LIFE_DAYS), max(day, self.day)
+        # Each hit decays from its own day, so that the sums do not depend on batching.
+        days = np.maximum.accumulate(np.append(self.day, payments["clock_ms"] // DAY_MS))
+        kept, self.day = 0.5 ** ((days[-1] - days) / _HALF_LIFE_DAYS), int(days[-1])
+        weights = payments["weight"] * kept[1:]
         changes = np.array([now != UNKNOWN, now == FRAUD], float) - np.array([was != UNKNOWN, was == FRAUD])
         sums: dict[str, Array] = {}
         for rules in self.sets:
-            added = (changes * payments["weight"] * (payments["rule_set"] == rules.id)) @ rules.hits(payments)
+            added = (changes * weights * (payments["rule_set"] == rules.id)) @ rules.hits(payments)
             for name, more in zip(rules.names, added.T, strict=True):
-                sums[name] = sums.get(name, keep * np.array(self.sums.get(name, (0, 0)))) + more
+                sums[name] = sums.get(name, kept[0] * np.array(self.sums.get(name, (0, 0)))) + more
         self.sums = {name: (float(graded), float(frauds)) for name, (graded, frauds) in sums.items()}
