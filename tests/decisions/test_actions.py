@@ -131,6 +131,7 @@ def test_lists_overrule_the_score_and_name_themselves(tmp_path):
     [
         *("payee = ['x@y']", "payees = 'x@y'", "x@y\nc@d", "'x@y' = 'police ref 4'"),
         *("payees = ['x@y, c@d']", "payees = ['*@y']", "payers = ['x@y\u200b']"),
+        pytest.param("payees = " + "[" * 5000, id="deep"),
     ],
 )
 def test_a_wrong_lists_file_is_refused_without_quoting_it(tmp_path, text):
@@ -138,6 +139,17 @@ def test_a_wrong_lists_file_is_refused_without_quoting_it(tmp_path, text):
     with pytest.raises(PehraError, match="Cannot read the lists file") as refusal:
         Lists.read(tmp_path / "lists.toml", Hasher(None))
     assert "x@y" not in str(refusal.value)
+
+
+def test_reasons_name_one_feature_of_a_subject_and_an_aggregate_is_its_own_subject():
+    hourly = {"name": "amount_1h", "by": "payer", "op": "sum", "of": "amount", "window": "1h"}
+    pipeline = suspicious(decisions={"threshold": 0.5}, aggregates=[hourly])
+    raising = pipeline.basis.weights_of(["amount", "amount_over_payee_usual", "amount_1h"])
+    pipeline.serving_state.committee.weights[:, raising] = 0.1
+    [_, answer] = answers(pipeline, [payment("T1"), payment("T2")])
+    named = {reason["feature"] for reason in answer["reasons"]}
+    assert "amount_1h" in named
+    assert named & {"amount", "amount_over_payee_usual"} == {"amount"}
 
 
 def test_all_shares_and_the_base_rate_add_up_to_the_logit(trained):

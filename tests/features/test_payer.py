@@ -52,6 +52,15 @@ def test_a_payee_stays_new_for_a_while():
     assert new_payee == pytest.approx([1, 15, 10_000], rel=0.01)
 
 
+@pytest.mark.parametrize(("hours", "minutes", "days"), [(0.5, 0, 0), (1 + 24 * 8, 10_000, 8)])
+def test_ages_stay_in_their_range_for_a_payment_out_of_order_or_long_after(hours, minutes, days):
+    pipeline, new = Pipeline(Settings()), {"payer": "asha@bank", "payee": "new@bank", "device": "new"}
+    sent = [payment("T1", 0, payer="asha@bank", device="old"), payment("T2", 1, **new)]
+    scores, _ = pipeline.score(payments([*sent, payment("T3", hours, **new)]))
+    found = dict(zip(pipeline.basis.names, scores.inputs[:, -1], strict=True))
+    assert (found["new_payee"], found["days_since_new_device"]) == (minutes, days)
+
+
 def test_counts_decay_and_leave_out_nothing():
     found = features([{"hours": 0}] * 3, hours=1)
     assert found["payments_1h"] == pytest.approx(1 + 3 / np.e, rel=0.01)

@@ -9,7 +9,7 @@ import numpy as np
 
 from pehra.decisions.outlook import OUTLOOK, Outlook
 from pehra.decisions.rule_grades import RuleGrades
-from pehra.features.payee import PAYEE
+from pehra.features.payee import PAYEE_PROFILE
 from pehra.features.payer import PROFILE
 from pehra.features.recent_ids import IdPage
 from pehra.features.tracker import Page
@@ -101,7 +101,7 @@ _MESSAGES = {
     "train_checkpoint": (TrainCheckpoint, TrainCheckpoint()),
     "route_checkpoint": (RouteCheckpoint, wire.decode(_ROUTE.checkpoint(), RouteCheckpoint)),
     "recall_checkpoint": (RecallCheckpoint, wire.decode(_RECALL.checkpoint(), RecallCheckpoint)),
-    "payee_page": (Saved, Page(0, np.ones(1, PAYEE), "payee")),
+    "payee_page": (Saved, Page(0, np.ones(1, PAYEE_PROFILE), "payee")),
     "ids": (Saved, IdPage(0, np.ones(2, "<u8"))),
     "scored_by_rules": (Entry, Scored(np.ones(1, SCORED), *_FEATURES, rule_set=_RULES)),
     "waiting_labels": (Entry, CarriedLabels(np.ones(1, PENDING), OutageDetector(), ReportDelays())),

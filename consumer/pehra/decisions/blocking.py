@@ -8,7 +8,7 @@ from msgspec import Struct
 from pehra.compiled import Array, kernel
 from pehra.decisions.budget import logit
 from pehra.decisions.serving import ScoredBatch, Serving
-from pehra.features.catalogue import PAYEE_REPUTATION
+from pehra.features.catalogue import REPORTS_ON
 from pehra.features.scales import MISSING
 from pehra.messages.decision import BY_SCORE, CAPPED, EXPLORED, LATE, ONE_REPORT, SWITCHED_OFF
 from pehra.messages.internal import BLOCK, REVIEW
@@ -49,13 +49,13 @@ class Blocker:
         self._limits, self._serving, self._late_after_ms = limits, serving, settings.decisions.late_after_ms
         self._threshold_margin = logit(limits.threshold) if limits.enabled else math.inf
         self._explore_paise = limits.explore_rupees_per_day * 100 / partitions
-        self._payee_reputation = np.isin(serving.basis.names, list(PAYEE_REPUTATION))
+        self._payee_reputation = np.array([f.subject == REPORTS_ON["payee"] for f in serving.basis.features])
 
     def block(self, rows: Array, batch: ScoredBatch, day_payments: float) -> None:
         """Add the score's blocks to those of the lists and rules, and make reviews of all that are spared."""
         deadline_ms = batch.now_ms - self._late_after_ms
         wanted = _would_block(rows, batch.payments.rows, batch.margins, self._threshold_margin, deadline_ms)
-        earned_to = 0
+        earned_to = 0  # earning payment by payment makes the blocks the same however they are batched
         for i, lone_report in zip(wanted.tolist(), self._rest_on_one_report(batch, wanted), strict=True):
             self.allowance.earn(i + 1 - earned_to, day_payments, self._limits)
             earned_to, row = i + 1, rows[i]
@@ -64,12 +64,12 @@ class Blocker:
         self.allowance.earn(len(rows) - earned_to, day_payments, self._limits)
 
     def _spare(self, row: np.void, lone_report: bool, local_clock_ms: int) -> int:
-        """Why not to block it, or 0. The limits on the model's blocks do not hold for a list or a rule."""
+        """Why not to block it, or 0, which takes a block from the allowance if the score asked for it."""
         if not (self._limits.enabled and self._serving.blocking):
             return SWITCHED_OFF
         if row["late"]:
             return LATE
-        if row["decided_by"] != BY_SCORE:
+        if row["decided_by"] != BY_SCORE:  # the limits below do not hold for a list or a rule
             return 0
         if lone_report:
             return ONE_REPORT
@@ -112,6 +112,6 @@ def _would_block(rows: Array, payments: Array, margins: Array, threshold: float,
 
 
 def let_through(rows: Array) -> None:
-    """For the SCORED rows of a shadow or a backtest. Their blocks stopped nothing, so all are learnt from."""
+    """Undo the blocks in a shadow's or a backtest's SCORED rows. They stopped nothing, so all are learnt."""
     rows["action"][rows["action"] == BLOCK] = REVIEW
     rows["weight"] = 1

@@ -6,9 +6,7 @@ import numpy as np
 
 from pehra.compiled import Array, kernel
 from pehra.decisions.serving import Serving
-from pehra.features.reputation import ROLES
 from pehra.features.scales import MISSING
-from pehra.features.standing import STANDING
 from pehra.messages.currencies import in_currency
 from pehra.messages.outgoing import Reason
 from pehra.model.basis import expand, scratch
@@ -17,9 +15,7 @@ _MOST_REASONS = 3
 _USUAL = 0.2
 """A value is usual if more than this share of payments have it or a rarer one."""
 _RAREST = 0.001
-"""Rarer values count as this rare, or one never seen before would outrank any share."""
-_ALIKE = ("amount", "hour", "payments_", "payee_payments", "payee_newcomer")
-"""Features that begin with the same one of these tell an analyst much the same."""
+"""Rarer values count as this rare, or one never seen before would be named however small its share."""
 
 
 class Reasons:
@@ -29,39 +25,33 @@ class Reasons:
         alone = terms[terms["axes"] == 1]
         self._terms = alone[np.unique(alone["feature"][:, 0], return_index=True)[1]]
         """The coarsest term of each feature, whose exposure is a histogram of its recent values."""
-        self._topics = np.unique(list(map(_topic, serving.basis.names)), return_inverse=True)[1]
+        subjects = [f"about {f.subject}" if f.subject else f.name for f in serving.basis.features]
+        self._subjects = np.unique(subjects, return_inverse=True)[1]
 
     def of(self, values: Array, all_codes: Array, which: Array) -> dict[int, list[Reason]]:
         """The reasons for the payments at these positions, the largest share first."""
-        codes, features = all_codes[which], self._serving.basis.features
-        _, shares = self._serving.committee.explain(codes)
-        chosen = _choose(self._terms, self._topics, self._serving.committee.exposure, codes, shares).tolist()
+        codes, committee = all_codes[which], self._serving.committee
+        _, shares = committee.explain(codes)
+        chosen = _choose(self._terms, self._subjects, committee.exposure, codes, shares).tolist()
         return {
             i: [
-                Reason(
-                    features[f].name,
-                    in_currency(features[f].say(values[f, i]), self._currency),
-                    float(own[f]),
-                )
+                self._reason(f, values[f, i], own.item(f))
                 for f in sorted((f for f in best if f >= 0), key=own.item, reverse=True)
             ]
             for i, own, best in zip(which.tolist(), shares, chosen, strict=True)
         }
 
-
-def _topic(feature: str) -> str:
-    role, _, measure = feature.partition("_")
-    if role in ROLES and measure.startswith(("fraud", *(STANDING.names or ()))):
-        return f"reports on the {role}"
-    return next((start for start in _ALIKE if feature.startswith(start)), feature)
+    def _reason(self, place: int, value: float, share: float) -> Reason:
+        feature = self._serving.basis.features[place]
+        return Reason(feature.name, in_currency(feature.say(value), self._currency), share)
 
 
 @kernel
-def _choose(terms: Array, topics: Array, exposure: Array, codes: Array, shares: Array) -> Array:
-    """The features to name for each payment, at most one of each topic, padded with -1.
+def _choose(terms: Array, subjects: Array, exposure: Array, codes: Array, shares: Array) -> Array:
+    """The features to name for each payment, at most one of each subject, padded with -1.
 
     "kind is p2p" raises the score of every transfer, and tells an analyst nothing about this one. So a
-    share counts by how surprising its value is, and a usual value is named only if there is nothing else.
+    share counts by how rare its value is, and a usual value is named only if there is nothing else.
     """
     chosen, inputs = np.full((len(codes), _MOST_REASONS), -1), scratch(terms)
     for i in range(len(codes)):
@@ -81,7 +71,7 @@ def _choose(terms: Array, topics: Array, exposure: Array, codes: Array, shares: 
             best = merits.argmax()
             if merits[best] > 0:
                 chosen[i, place] = best
-                merits[topics == topics[best]] = 0
+                merits[subjects == subjects[best]] = 0
     return chosen
 
 

@@ -8,6 +8,7 @@ A formula gives the value for one payment, or NaN if it has none. numba compiles
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -16,23 +17,25 @@ from pehra.features.feature import Feature, Formula, Seen
 from pehra.features.payer import LONG_KNOWN_MINUTES, MIN_SPREAD, SPANS_MS, contains
 from pehra.features.reputation import ROLES
 from pehra.features.scales import Scale, category, linear, log
-from pehra.features.standing import STANDING
 from pehra.features.wording import about, days_ago, lapse, time_of_day
 from pehra.messages.events import CHANNELS, KINDS
 from pehra.units import DAY_MS, MINUTE_MS
 
 BUILT_IN: list[Feature] = []
-PAYER, PAYEE = ROLES.index("payer"), ROLES.index("payee")
+REPORTS_ON = {role: f"reports on the {role}" for role in ROLES}
+"""The subject of every feature that a report moves. Blocking relies on it, to find what one report did."""
+
+_PAYER, _PAYEE = ROLES.index("payer"), ROLES.index("payee")
 
 
 def feature(
-    scale: Scale, say: str | Callable[[float], str], knots: tuple[int, ...] = (24,), tactic_free: bool = False
+    scale: Scale, say: str | Callable[[float], str], knots: tuple[int, ...] = (24,), **traits: Any
 ) -> Callable[[Formula], Formula]:
     """Add the decorated function to BUILT_IN, under its own name. `Feature` explains the arguments."""
 
     def add(function: Formula) -> Formula:
         words = say.format if isinstance(say, str) else say
-        BUILT_IN.append(Feature(function.__name__, scale, words, inlined(function), knots, tactic_free))
+        BUILT_IN.append(Feature(function.__name__, scale, words, inlined(function), knots, **traits))
         return function
 
     return add
@@ -41,12 +44,14 @@ def feature(
 # The payment
 
 
-@feature(log(1, 1e6), lambda rupees: f"amount is ₹{rupees:,.{2 * (rupees < 1)}f}", knots=(24, 256))
+@feature(
+    log(1, 1e6), lambda rupees: f"amount is ₹{rupees:,.{2 * (rupees < 1)}f}", (24, 256), subject="amount"
+)
 def amount(seen: Seen) -> float:
     return seen.rupees
 
 
-@feature(linear(0, 24), time_of_day)
+@feature(linear(0, 24), time_of_day, subject="hour")
 def hour(seen: Seen) -> float:
     return seen.hour
 
@@ -75,24 +80,35 @@ def _after(payments: int, seen: Seen, value: float) -> float:
     return value if seen.payer.payments >= payments else math.nan
 
 
-@feature(log(1 / 64, 64), lambda ratio: f"amount is {about(ratio)} times this payer's usual", (24, 96))
+@feature(
+    log(1 / 64, 64),
+    lambda ratio: f"amount is {about(ratio)} times this payer's usual",
+    (24, 96),
+    subject="amount",
+)
 def amount_over_usual(seen: Seen) -> float:
     return _after(1, seen, (seen.rupees + 1) / (seen.payer.usual_rupees + 1))
 
 
-@feature(linear(-6, 6), "amount is {:+.1f} standard deviations from this payer's usual")
+@feature(linear(-6, 6), "amount is {:+.1f} standard deviations from this payer's usual", subject="amount")
 def amount_z(seen: Seen) -> float:
     spread = math.sqrt(seen.payer.log_variance + MIN_SPREAD**2)
     return _after(3, seen, (math.log(1 + seen.rupees) - seen.payer.log_mean) / spread)
 
 
-@feature(linear(0, 4), "amount is {:.1f} standard deviations off this payer's usual", (5,), tactic_free=True)
+@feature(
+    linear(0, 4),
+    "amount is {:.1f} standard deviations off this payer's usual",
+    (5,),
+    tactic_free=True,
+    subject="amount",
+)
 def amount_oddness(seen: Seen) -> float:
     """It has no sign, so what the model learns from tiny test payments also applies to large thefts."""
     return abs(amount_z(seen))
 
 
-@feature(linear(0, 6), "hour is {:.1f} standard deviations from this payer's usual", knots=(12,))
+@feature(linear(0, 6), "hour is {:.1f} standard deviations from this payer's usual", (12,), subject="hour")
 def hour_z(seen: Seen) -> float:
     x, y = seen.payer.hour_x, seen.payer.hour_y
     one_hour = math.tau / 24
@@ -145,10 +161,11 @@ def new_device(seen: Seen) -> float:
 @feature(log(0.01, 30), days_ago("this payer changed device"), knots=(8,))
 def days_since_new_device(seen: Seen) -> float:
     since_ms = seen.payer.device_since_ms
-    return (seen.payment.time_ms - since_ms) / DAY_MS if since_ms else math.nan
+    return max(seen.payment.time_ms - since_ms, 0) / DAY_MS if since_ms else math.nan
 
 
 def _velocity(span: int, name: str, words: str) -> Feature:
+    """The payer's decayed count of payments over SPANS_MS[span], with this one."""
     most = 16 * (SPANS_MS[span] / SPANS_MS[0]) ** 0.5
     return Feature(
         f"payments_{name}",
@@ -157,6 +174,7 @@ def _velocity(span: int, name: str, words: str) -> Feature:
         inlined(lambda seen: seen.payer.counts[span] + 1),
         knots=(10,),
         tactic_free=True,
+        subject="payments by the payer",
     )
 
 
@@ -173,7 +191,13 @@ def payer_age_days(seen: Seen) -> float:
 # Who else has been paying the payee
 
 
-@feature(log(1, 1e4), lambda n: f"payment number {about(n)} to this payee", knots=(8,), tactic_free=True)
+@feature(
+    log(1, 1e4),
+    lambda n: f"payment number {about(n)} to this payee",
+    (8,),
+    tactic_free=True,
+    subject="payments to the payee",
+)
 def payee_payments(seen: Seen) -> float:
     return seen.payee.earlier_payments + 1
 
@@ -198,12 +222,19 @@ def payee_usual_amount(seen: Seen) -> float:
     return seen.payee.usual_rupees
 
 
-@feature(log(1 / 64, 64), lambda ratio: f"amount is {about(ratio)} times this payee's usual", (6, 24))
+@feature(
+    log(1 / 64, 64),
+    lambda ratio: f"amount is {about(ratio)} times this payee's usual",
+    (6, 24),
+    subject="amount",
+)
 def amount_over_payee_usual(seen: Seen) -> float:
     return (seen.rupees + 1) / (seen.payee.usual_rupees + 1)
 
 
-@feature(linear(-6, 6), "amount is {:+.1f} standard deviations from this payee's usual", knots=(6, 16))
+@feature(
+    linear(-6, 6), "amount is {:+.1f} standard deviations from this payee's usual", (6, 16), subject="amount"
+)
 def amount_payee_z(seen: Seen) -> float:
     z = math.log(amount_over_payee_usual(seen)) / seen.payee.log_spread
     return z if seen.payee.earlier_payments >= 3 else math.nan
@@ -224,6 +255,7 @@ def payee_follow_up_share(seen: Seen) -> float:
     "{:.0%} of this payee's payments in the last day came from first-time payers",
     (8,),
     tactic_free=True,
+    subject="first-time payers of the payee",
 )
 def payee_newcomer_share(seen: Seen) -> float:
     return seen.payee.newcomers_1d / np.maximum(seen.payee.payments_1d, 1)
@@ -238,6 +270,7 @@ def _payee_count(counted: str, span: str, words: str) -> Feature:
         inlined(lambda seen: seen.payee[field]),
         knots=(8,),
         tactic_free=True,
+        subject=f"{words} the payee",
     )
 
 
@@ -268,19 +301,19 @@ def surge(seen: Seen) -> float:
     return seen.crowd.surge
 
 
-# A festival makes large honest payments more common, but not large frauds, so by Bayes' rule their odds of
-# fraud fall by the same factor. The weight is 1.5 times that, since people also pay more strangers. It is
-# fixed, because a model could learn it only after the festival.
-BUILT_IN.append(
-    Feature(
-        "festivity",
-        log(1, 64),
-        lambda n: f"everybody is spending more, and such amounts are {about(n)} times as common as usual",
-        inlined(lambda seen: seen.crowd.festivity),
-        knots=(2,),
-        fixed_weights=(0, -1.5 * math.log(64)),
-    )
+@feature(
+    log(1, 64),
+    lambda n: f"everybody is spending more, and such amounts are {about(n)} times as common as usual",
+    knots=(2,),
+    fixed_weights=(0, -1.5 * math.log(64)),
 )
+def festivity(seen: Seen) -> float:
+    """A festival makes large honest payments more common, but not large frauds.
+
+    By Bayes' rule their odds of fraud fall by the same factor. The weight is 1.5 times that, since people
+    also pay more strangers. It is fixed, because a model could learn it only after the festival.
+    """
+    return seen.crowd.festivity
 
 
 # Reputation: each of these for the payer, the payee and the device
@@ -294,47 +327,38 @@ def _standing(role: str, field: str, scale: Scale, words: str, knots: int) -> Fe
         lambda value: words.format(role=role, about=about(value), lapse=lapse(value * 1440), value=value),
         inlined(lambda seen: seen.standings[place][field]),
         (knots,),
+        subject=REPORTS_ON[role],
     )
 
 
-for _role in ROLES:
-    BUILT_IN += [
-        _standing(_role, "frauds", log(0.05, 50), "{role} has about {about} recent fraud reports", 12),
-        _standing(_role, "fraud_share", linear(0, 1), "{value:.0%} of the {role}'s payments were fraud", 12),
-        _standing(_role, "streak", log(1, 12), "{role} had a run of {value:.0f} reported as fraud", 6),
-        _standing(_role, "streak_days", linear(0, 46), "{role}'s run of fraud began {lapse} ago", 24),
-        _standing(_role, "quiet_days", log(0.1, 90), "{role}'s last known fraud was {lapse} ago", 24),
-        _standing(
-            _role,
-            "goods_since",
-            linear(0, 16),
-            "{role} was reported, with {value:.0f} good payments since",
-            17,
-        ),
-        _standing(
-            _role,
-            "streak_over_usual",
-            log(1 / 8, 8),
-            "{role}'s frauds were {about} times the usual amount",
-            12,
-        ),
-    ]
+_STANDINGS = [
+    ("frauds", log(0.05, 50), "{role} has about {about} recent fraud reports", 12),
+    ("fraud_share", linear(0, 1), "{value:.0%} of the {role}'s payments were fraud", 12),
+    ("streak", log(1, 12), "{role} had a run of {value:.0f} reported as fraud", 6),
+    ("streak_days", linear(0, 46), "{role}'s run of fraud began {lapse} ago", 24),
+    ("quiet_days", log(0.1, 90), "{role}'s last known fraud was {lapse} ago", 24),
+    ("goods_since", linear(0, 16), "{role} was reported, with {value:.0f} good payments since", 17),
+    ("streak_over_usual", log(1 / 8, 8), "{role}'s frauds were {about} times the usual amount", 12),
+]
+BUILT_IN += [_standing(role, *each) for role in ROLES for each in _STANDINGS]
 
 
 @feature(
-    log(0.001, 4), lambda n: f"payee has {about(n)} recent fraud reports for each payment of a week", (4, 12)
+    log(0.001, 4),
+    lambda n: f"payee has {about(n)} recent fraud reports for each payment of a week",
+    (4, 12),
+    subject=REPORTS_ON["payee"],
 )
 def payee_fraud_rate(seen: Seen) -> float:
     """Unlike `payee_fraud_share`, it tells a large shop from a mule at the first report."""
-    return seen.standings[PAYEE].frauds / np.maximum(seen.payee.payments_7d, 1)
+    return seen.standings[_PAYEE].frauds / np.maximum(seen.payee.payments_7d, 1)
 
 
 @feature(
-    log(0.0005, 1), lambda share: f"{about(100 * share)}% of all this payer's payments were reported", (12,)
+    log(0.0005, 1),
+    lambda share: f"{about(100 * share)}% of all this payer's payments were reported",
+    (12,),
+    subject=REPORTS_ON["payer"],
 )
 def payer_fraud_rate(seen: Seen) -> float:
-    return seen.standings[PAYER].reports / (seen.payer.payments + 1)
-
-
-PAYEE_REPUTATION = frozenset(f"payee_{field}" for field in (*(STANDING.names or ()), "fraud_rate"))
-"""The features that a report on a payee moves."""
+    return seen.standings[_PAYER].reports / (seen.payer.payments + 1)

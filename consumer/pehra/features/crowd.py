@@ -58,7 +58,7 @@ class Crowd(Struct):
         return views
 
     def part(self, parts: float) -> "Crowd":
-        """What a partition would know that had one of so many equal parts of this traffic."""
+        """The crowd of one partition, if this traffic were split evenly among `parts` of them."""
         totals = self.totals.copy()
         for count in ("recent", "usual"):
             totals[count] /= parts
@@ -74,7 +74,8 @@ def _observe(
         payment, view = payments[i], views[i]
         if not -DAY_MS < payment.clock_ms - totals.faded_ms < _DECAY_EVERY_MS:
             _decay(totals, recent, usual, payment.clock_ms)
-        log_amount, rise = math.log(1 + payment.amount_paise / 100), _rise(totals)
+        log_amount, rise = math.log(1 + payment.amount_paise / 100), _festival_rise(totals)
+        # A festival's rise is taken off, or every large amount would look like a surge.
         size = min(int(max(log_amount - rise, 0) * (_SIZES / _LOG_LARGEST)), _SIZES - 1)
         cell = (payment.channel, payment.kind, int(minutes_known[i] < _STRANGER_MINUTES), size)
 
@@ -101,7 +102,7 @@ def _decay(totals: Record, recent: Array, usual: Array, now_ms: int) -> None:
 
 
 @inlined
-def _rise(totals: Record) -> float:
+def _festival_rise(totals: Record) -> float:
     """How far a festival has raised the mean log amount.
 
     A fall is ignored, or a flood of tiny test payments would make every honest payment look large.

@@ -12,20 +12,20 @@ class Seen(NamedTuple):
     """What was known when one payment arrived."""
 
     payment: Record
-    """A PAYMENT."""
+    """A PAYMENT, from `messages/events.py`."""
     rupees: float
     hour: float
     """The local time of day, from 0 to 24."""
     payer: Record
-    """The payer's PROFILE, without this payment."""
+    """The payer's PROFILE, from `payer.py`, without this payment."""
     minutes_known: float
     """For how long the payer has known the payee."""
     payee: Record
-    """A PAYEE_VIEW. Every field is NaN if the payment did not pass through the PAYEE stage."""
+    """A PAYEE_VIEW, from `payee.py`. Every field is NaN if the payment did not pass through that stage."""
     crowd: Record
-    """A CROWD_VIEW."""
+    """A CROWD_VIEW, from `crowd.py`."""
     standings: tuple[Record, Record, Record]
-    """The STANDING of the payer, the payee and the device."""
+    """The STANDING, from `standing.py`, of the payer, the payee and the device. It is NaN with no report."""
 
 
 Formula = Callable[[Seen], float]
@@ -44,5 +44,7 @@ class Feature(NamedTuple):
     """Whether it would look the same if a gang changed its tactic. The blind member sees only these."""
     fixed_weights: tuple[float, ...] = ()
     """One for each knot, if its effect follows from theory and is not learnt."""
+    subject: str = ""
+    """Features with one subject tell an analyst much the same, so an alert names only one of them."""
     column: Callable[[Payments], Array | float] | None = None
     """Reads its values for a whole batch."""

@@ -15,7 +15,7 @@ from pehra.units import DAY_MS, HOUR_MS, MINUTE_MS
 
 _MEMORY = 50  # the usual amount is an average over about this many payments
 
-PAYEE = np.dtype(
+PAYEE_PROFILE = np.dtype(
     [
         *TRACKED,
         ("first_ms", "<i8"),
@@ -55,7 +55,7 @@ PAYEE_VIEW = row_type(
 
 class PayeeProfiles(Tracker):
     def __init__(self) -> None:
-        super().__init__("payee", "payee", PAYEE, IDLE_MS)
+        super().__init__("payee", "payee", PAYEE_PROFILE, IDLE_MS)
 
     def observe(self, payments: Payments) -> Array:
         slots, views = self.table.slots(payments.rows["payee"]), np.empty(len(payments), PAYEE_VIEW)
@@ -63,8 +63,8 @@ class PayeeProfiles(Tracker):
         return views
 
     def forget_mentions(self, address: int, slots: Array) -> None:
-        payers, mark = self.table.rows["payers"], _mark(np.uint64(address))
-        payers[slots] *= payers[slots] != mark
+        payers = self.table.rows["payers"]
+        payers[slots] *= payers[slots] != _short_hash(np.uint64(address))
 
 
 @kernel
@@ -100,7 +100,7 @@ def _view_counts(payee: Record, view: Record) -> None:
 @inlined
 def _add(payee: Record, payment: Record) -> None:
     last_ms = not_ahead(payee.last_ms, payment)
-    elapsed_ms, newcomer = payment.time_ms - last_ms, _meet(payee, payment.payer)
+    elapsed_ms, newcomer = payment.time_ms - last_ms, _note_payer(payee, payment.payer)
     payee.payments_1h = _decayed(payee.payments_1h, 1, elapsed_ms / HOUR_MS)
     payee.payments_1d = _decayed(payee.payments_1d, 1, elapsed_ms / DAY_MS)
     payee.payments_7d = _decayed(payee.payments_7d, 1, elapsed_ms / (7 * DAY_MS))
@@ -125,16 +125,17 @@ def _decayed(count: float, added: float, spans: float) -> float:
 
 
 @inlined
-def _mark(payer: np.uint64) -> np.uint16:
+def _short_hash(payer: np.uint64) -> np.uint16:
+    """Never 0, which is an empty place in `payers`."""
     return np.uint16(max(payer >> np.uint64(48), np.uint64(1)))
 
 
 @inlined
-def _meet(payee: Record, payer: np.uint64) -> bool:
-    """Whether the payer is a newcomer. One in a thousand is mistaken for one of the last 64."""
-    mark = _mark(payer)
-    known = contains(payee.payers, mark)
+def _note_payer(payee: Record, payer: np.uint64) -> bool:
+    """Returns whether the payer is a newcomer. One in a thousand is mistaken for one of the last 64."""
+    short_hash = _short_hash(payer)
+    known = contains(payee.payers, short_hash)
     if not known:
-        payee.payers[payee.newcomers % len(payee.payers)] = mark
+        payee.payers[payee.newcomers % len(payee.payers)] = short_hash
         payee.newcomers += 1
     return not known

@@ -21,7 +21,7 @@ SPANS_MS = (10 * MINUTE_MS, HOUR_MS, DAY_MS, 7 * DAY_MS, 30 * DAY_MS)
 """The time constants of the decayed counts."""
 
 LONG_KNOWN_MINUTES = 10_000
-"""For how long a payer is taken to have known every payee but the newest."""
+"""The longest that a payer counts as having known a payee. All but the newest payee count as this."""
 
 _MEMORY = 50  # habits are averages over about this many payments
 _CAP_SPREADS = 2.5  # an amount moves the habits as if it were at most this many standard deviations out
@@ -63,10 +63,10 @@ class PayerProfiles(Tracker):
         return before
 
     def forget_mentions(self, address: int, slots: Array) -> None:
-        rows, mark = self.table.rows, address % 2**32
-        slots = slots[(rows["payees"][slots] == mark).any(axis=1)]
+        rows, short_hash = self.table.rows, address % 2**32
+        slots = slots[(rows["payees"][slots] == short_hash).any(axis=1)]
         for name in ("payees", "newest_payee"):
-            rows[name][slots] *= rows[name][slots] != mark
+            rows[name][slots] *= rows[name][slots] != short_hash
 
 
 @kernel
@@ -76,8 +76,8 @@ def minutes_known(profiles: Array, payments: Array) -> Array:
     for i in range(len(payments)):
         profile, payee = profiles[i], np.uint32(payments[i].payee)
         if contains(profile.payees, payee):
-            since_ms = payments[i].time_ms - profile.payee_since_ms
-            minutes[i] = since_ms / MINUTE_MS if payee == profile.newest_payee else LONG_KNOWN_MINUTES
+            since = min(max(payments[i].time_ms - profile.payee_since_ms, 0) / MINUTE_MS, LONG_KNOWN_MINUTES)
+            minutes[i] = since if payee == profile.newest_payee else LONG_KNOWN_MINUTES
     return minutes
 
 
@@ -94,16 +94,15 @@ def _observe(profiles: Array, slots: Array, payments: Array, local_times_ms: Arr
             profile.first_ms = profile.first_ms if profile.payments else payment.time_ms
             _decay(profile, payment.time_ms)
             before[i] = profile
-            before[i].last_ms = last_ms
+            before[i].last_ms = last_ms  # `_decay` moved it, and the features need the last payment's time
             _add(profile, payment, hour_of_day(local_times_ms[i]))
 
 
 @inlined
 def _is_repeat(profile: Record, payment: Record) -> bool:
-    stored_by_format_1 = contains(profile.ids, payment.id[0])  # which kept the id alone
-    return (
-        _remember(profile.ids, fingerprint(payment.id[0], payment.payer, payment.payee)) or stored_by_format_1
-    )
+    """Whether it is one of the payer's last 16. It is then remembered as the latest."""
+    id_alone = contains(profile.ids, payment.id[0])  # as format 1 stored it
+    return _remember(profile.ids, fingerprint(payment.id[0], payment.payer, payment.payee)) or id_alone
 
 
 @inlined
@@ -131,7 +130,7 @@ def _add(profile: Record, payment: Record, hour: float) -> None:
 
 @inlined
 def _count(profile: Record, rupees: float, age_ms: int) -> None:
-    """A payment that is out of order adds only what would be left of it by now."""
+    """A payment that is out of order adds to the counts and the rupees only what would be left of it now."""
     for k in range(len(SPANS_MS)):
         profile.counts[k] += math.exp(-age_ms / SPANS_MS[k]) if age_ms else 1
     profile.day_rupees += rupees * (math.exp(-age_ms / DAY_MS) if age_ms else 1)

@@ -26,10 +26,24 @@ REPUTATION = np.dtype(
         ("delay_s", "<u4"),  # how long the latest report took to come
         ("spilt_s", "<u4"),  # when the latest streak began, if its first fraud no longer fits in fraud_s
         ("fraud_s", "<u4", 12),  # payment times, latest first, then zeros
-        ("fraud_surprise", "i1", 12),  # the `surprise` of each of those payments
+        ("fraud_surprise", "i1", 12),  # each one's amount over its payer's usual, from `pack_ratio`
         ("good_s", "<u4", 16),  # likewise latest first
     ]
 )
+
+_STEPS_A_DOUBLING = 8
+
+
+@inlined
+def pack_ratio(ratio: float) -> float:
+    """A ratio as a whole number that fits a byte. A missing one counts as 1."""
+    steps = _STEPS_A_DOUBLING * math.log2(ratio)
+    return 0.0 if math.isnan(steps) else min(max(np.rint(steps), -127.0), 127.0)
+
+
+@inlined
+def unpack_ratio(steps: float) -> float:
+    return float(2 ** (steps / _STEPS_A_DOUBLING))
 
 
 @kernel
@@ -58,26 +72,27 @@ def apply_example(row: Record, example: Record, time_s: int) -> bool:
 
 @kernel
 def has_report(row: Record, time_s: int) -> bool:
-    """Whether a fraud at this time was reported. One too old to be in a full list is assumed to be."""
+    """Whether a fraud at this time was reported. If older ones have left the list, it may be one of those."""
     listed = np.count_nonzero(row.fraud_s)
     overflowed = row.reports > listed and (not listed or time_s < row.fraud_s[listed - 1])
     return bool(row.reports and (overflowed or (row.fraud_s == time_s).any()))
 
 
 @kernel
-def _add_fraud(row: Record, time_s: int, surprise: int) -> None:
+def _add_fraud(row: Record, time_s: int, over_usual: int) -> None:
     if not row.reports:  # a reversal earlier in the batch may have left its counts behind
         row.as_of_s = row.frauds = row.goods = row.fraud_s[:] = row.fraud_surprise[:] = row.good_s[:] = 0
         row.goods_from_s, row.spilt_s = 2**32 - 1, 0
     row.reports += 1
     weight = _decay_to(row, time_s)  # first, since `+=` would read the count before it decays
     row.frauds += weight
+    # The fraud that leaves the list begins the streak, unless it continues one that left before it.
     oldest_s = min(row.fraud_s[-1], time_s)
     if not row.spilt_s or goods_after(row, row.spilt_s) > goods_after(row, oldest_s):
         row.spilt_s = oldest_s
     at = _insert(row.fraud_s, time_s)
     for k in range(len(row.fraud_s) - 1, at - 1, -1):
-        row.fraud_surprise[k] = row.fraud_surprise[k - 1] if k > at else surprise
+        row.fraud_surprise[k] = row.fraud_surprise[k - 1] if k > at else over_usual
 
 
 @kernel

@@ -29,14 +29,14 @@ class Reputation:
     def standings(self, payments: Array) -> Array:
         """How each payment's payer, payee and device stand: one row a role, NaN for no reports."""
         standings = np.empty((len(ROLES), len(payments)), STANDING)
-        _stand(self._table.rows, self._table.find(_keys(payments).ravel()), payments, standings)
+        _summarise_all(self._table.rows, self._table.find(_keys(payments).ravel()), payments, standings)
         return standings
 
     def learn(self, examples: Array) -> tuple[Array, Array]:
         """Apply changes of verdict.
 
-        Returns the rows that changed, and marks each example that builds on a report which is not here,
-        because it came during a pause or was rolled back.
+        Returns the rows that changed, and which examples follow from a report that was never learnt, because
+        it came during a pause or was rolled back. Undoing such a report would take out what is not there.
         """
         keys = _keys(examples["payment"])
         reported = keys.take((examples["updates_reputation"] & (examples["now"] == FRAUD)).nonzero()[0], 1)
@@ -105,6 +105,7 @@ def _learn(rows: Array, slots: Array, examples: Array) -> tuple[Array, Array]:
             builds_on_report = example.was == FRAUD or (
                 example.now == FRAUD and not example.updates_reputation
             )
+            # The payer's row stands for all three in showing whether the report was learnt.
             if role == 0 and builds_on_report and example.payment.payer:  # an erased payer has no row
                 report_was_skipped[i] = slot == ABSENT or not has_report(rows[slot], time_s)
             if slot != ABSENT and (report_was_skipped[i] or apply_example(rows[slot], example, time_s)):
@@ -113,7 +114,7 @@ def _learn(rows: Array, slots: Array, examples: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _stand(rows: Array, slots: Array, payments: Array, standings: Array) -> None:
+def _summarise_all(rows: Array, slots: Array, payments: Array, standings: Array) -> None:
     for role in range(len(ROLES)):
         for i in range(len(payments)):
             slot, now_s = slots[role * len(payments) + i], payments[i].time_ms // SECOND_MS

@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from pehra.compiled import Record, inlined
-from pehra.features.report_history import MEMORY_S, goods_after
+from pehra.features.report_history import MEMORY_S, goods_after, unpack_ratio
 from pehra.units import DAY_MS, SECOND_MS
 
 _DAY_S = DAY_MS // SECOND_MS
 _SLACK_S = 3600
+"""A report is taken to be on its way for as long as the latest one took, and this much more."""
 
 STANDING = np.dtype(
     [
@@ -30,9 +31,9 @@ def summarise(row: Record, now_s: int, standing: Record) -> None:
     """Write the STANDING of a REPUTATION row."""
     goods_since = goods_after(row, row.fraud_s[0])
     good_before_s = row.good_s[goods_since] if goods_since < len(row.good_s) else 0
-    streak, surprise = 1, int(row.fraud_surprise[0])
+    streak, over_usual = 1, int(row.fraud_surprise[0])
     while streak < len(row.fraud_s) and row.fraud_s[streak] > good_before_s:
-        surprise += row.fraud_surprise[streak]
+        over_usual += row.fraud_surprise[streak]
         streak += 1
     began_s = (
         row.spilt_s if streak == len(row.fraud_s) and row.spilt_s > good_before_s else row.fraud_s[streak - 1]
@@ -47,4 +48,4 @@ def summarise(row: Record, now_s: int, standing: Record) -> None:
     standing.streak_days = max(now_s - began_s, 0) / _DAY_S
     standing.quiet_days = max(now_s - row.fraud_s[0], 0) / _DAY_S
     standing.goods_since = goods_since
-    standing.streak_over_usual = 2 ** (surprise / streak / 8)
+    standing.streak_over_usual = unpack_ratio(over_usual / streak)

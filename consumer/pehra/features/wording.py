@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 def about(value: float) -> str:
     """
-    >>> about(0.123), about(1234.5)
-    ('0.12', '1,234')
+    >>> about(0.123), about(1234.5), about(3e-7)
+    ('0.12', '1,234', '0')
     """
-    return f"{value:,.0f}" if abs(value) >= 9.95 else f"{value:.2g}"
+    return f"{value:,.0f}" if abs(value) >= 9.95 else f"{round(value, 4):.2g}"
 
 
 def lapse(minutes: float) -> str:

@@ -1,6 +1,5 @@
 """SCORE: features, a score and an action for each payment of one partition's payers."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -15,6 +14,7 @@ from pehra.features.catalogue import BUILT_IN
 from pehra.features.crowd import Crowd
 from pehra.features.local_time import local_ms
 from pehra.features.measure import measure
+from pehra.features.report_history import pack_ratio
 from pehra.messages import wire
 from pehra.messages.events import FAILED, LABEL, WENT_THROUGH, Payments
 from pehra.messages.internal import SCORED, Scored
@@ -77,8 +77,7 @@ def _fill(
         row.weight, row.model, row.warm = 1, model, warm
         for member in range(len(row.opinions)):
             row.opinions[member] = pack_opinions(opinions[i, member])
-        doublings = math.log2(values[i, _AMOUNT_OVER_USUAL])
-        row.surprise = 0 if math.isnan(doublings) else min(max(np.rint(8 * doublings), -127), 127)
+        row.surprise = pack_ratio(values[i, _AMOUNT_OVER_USUAL])
 
 
 class Score(Stage[HopMessage]):

@@ -1,1 +1,1 @@
-"""Counts, sums, maxima and distinct counts over sliding windows, as the settings declare them."""
+"""The aggregates over sliding windows that the settings declare."""

@@ -51,7 +51,7 @@ def slide(
 ) -> tuple[int, int]:
     """Add each value to the window in its slot, and write that window's total at its time.
 
-    Returns how many it did, which is fewer than all if the pool is too full, and how much of that is used.
+    Returns how many values it took, which is not all if the pool filled up, and the new `used` of the pool.
     """
     cells = pool.view(CELL)
     _prefetch_windows(windows, pool, slots)
@@ -140,7 +140,7 @@ def _leave(kind: int, window: Record, entries: Array, cells: Array, at: int) -> 
 
 @inlined
 def _count_item(window: Record, entries: Array, cells: Array, at: int, sign: int) -> None:
-    """The entry has entered the window (sign 1) or left it (-1). An item counts once, however often it is."""
+    """The entry has entered the window (sign 1) or left it (-1). An item in several entries counts once."""
     value = entries[at].value
     if not len(cells):
         others = 0
