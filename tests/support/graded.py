@@ -4,7 +4,7 @@ import numpy as np
 
 from pehra.messages.events import FRAUD, UNKNOWN
 from pehra.messages.incoming import Parser
-from pehra.monitor.sample import row_type
+from pehra.monitor.sample import sample_type
 from pehra.replay.pipeline import Pipeline
 from pehra.units import HOUR_MS
 from pehra_sim import Simulation, label_messages, payment_messages
@@ -29,7 +29,7 @@ def unsampled_rows(steps):
         taught = block.rows[block.rows["updates_weights"]]
         verdicts.update(zip(taught["payment"]["id"][:, 0].tolist(), taught["now"].tolist(), strict=True))
     latest = np.array([verdicts.get(id_, UNKNOWN) for id_ in payments["id"][:, 0].tolist()])
-    rows = np.zeros(len(payments), row_type(len(scored[0].features)))
+    rows = np.zeros(len(payments), sample_type(len(scored[0].features)))
     rows["codes"], rows["fraud"] = np.concatenate([block.codes for block in scored]), latest == FRAUD
     for name in ("time_ms", "margin", "weight"):
         rows[name] = payments[name]

@@ -14,31 +14,26 @@ from pehra.conditions.syntax import Node, operands, parse, quote, unsupported
 _Opcodes = Mapping[type[Node], Opcode]
 _CONNECTIVES: _Opcodes = {exp.And: Opcode.AND, exp.Or: Opcode.OR}
 _COMPARISONS: _Opcodes = {exp.LT: Opcode.LESS, exp.LTE: Opcode.AT_MOST}
-_MIRRORED: _Opcodes = {exp.GT: Opcode.LESS, exp.GTE: Opcode.AT_MOST}
+_MIRRORED: _Opcodes = {exp.GT: Opcode.LESS, exp.GTE: Opcode.AT_MOST}  # `a > b` runs as `b < a`
 _OF_ONE_NUMBER: _Opcodes = {
-    **{
-        exp.Neg: Opcode.NEGATE,
-        exp.Abs: Opcode.ABS,
-        exp.Floor: Opcode.FLOOR,
-        exp.Ceil: Opcode.CEIL,
-        exp.Round: Opcode.ROUND,
-    },
-    **{exp.Ln: Opcode.LN, exp.Sqrt: Opcode.SQRT},
+    exp.Neg: Opcode.NEGATE,
+    exp.Abs: Opcode.ABS,
+    exp.Floor: Opcode.FLOOR,
+    exp.Ceil: Opcode.CEIL,
+    exp.Round: Opcode.ROUND,
+    exp.Ln: Opcode.LN,
+    exp.Sqrt: Opcode.SQRT,
 }
 _OF_MORE_NUMBERS: _Opcodes = {
-    **{
-        exp.Add: Opcode.ADD,
-        exp.Sub: Opcode.SUBTRACT,
-        exp.Mul: Opcode.MULTIPLY,
-        exp.Div: Opcode.DIVIDE,
-        exp.Mod: Opcode.REMAINDER,
-    },
-    **{
-        exp.Pow: Opcode.POWER,
-        exp.Coalesce: Opcode.COALESCE,
-        exp.Least: Opcode.LEAST,
-        exp.Greatest: Opcode.GREATEST,
-    },
+    exp.Add: Opcode.ADD,
+    exp.Sub: Opcode.SUBTRACT,
+    exp.Mul: Opcode.MULTIPLY,
+    exp.Div: Opcode.DIVIDE,
+    exp.Mod: Opcode.REMAINDER,
+    exp.Pow: Opcode.POWER,
+    exp.Coalesce: Opcode.COALESCE,
+    exp.Least: Opcode.LEAST,
+    exp.Greatest: Opcode.GREATEST,
 }
 
 
@@ -68,7 +63,7 @@ class _Compiler:
     def truth(self, node: Node) -> list[Instruction]:
         value = self._value(node)
         if value.type == Type.FLAG:
-            return [*value.code, _constant(0), Instruction(Opcode.EQUAL), Instruction(Opcode.NOT)]
+            return _negated([*value.code, _constant(0), Instruction(Opcode.EQUAL)])
         return _expect(Type.TRUTH, node, value)
 
     def _number(self, node: Node) -> list[Instruction]:
@@ -98,32 +93,26 @@ class _Compiler:
             case exp.And() | exp.Or():
                 return _chain(_CONNECTIVES[type(node)], [self.truth(part) for part in node.flatten()])
             case exp.Not():
-                return [*self.truth(node.this), Instruction(Opcode.NOT)]
-            case exp.EQ() | exp.NEQ():
-                return [
-                    *self._equals(*operands(node)),
-                    *[Instruction(Opcode.NOT)] * isinstance(node, exp.NEQ),
-                ]
+                return _negated(self.truth(node.this))
+            case exp.EQ():
+                return self._equals(*operands(node))
+            case exp.NEQ():
+                return _negated(self._equals(*operands(node)))
             case exp.LT() | exp.LTE():
                 return _chain(_COMPARISONS[type(node)], [self._number(side) for side in operands(node)])
             case exp.GT() | exp.GTE():
                 return _chain(_MIRRORED[type(node)], [self._number(side) for side in operands(node)[::-1]])
             case exp.Between() if not node.args.get("symmetric"):
-                return [
-                    *(each for part in operands(node) for each in self._number(part)),
-                    Instruction(Opcode.BETWEEN),
-                ]
+                value, low, high = map(self._number, operands(node))
+                return [*value, *low, *high, Instruction(Opcode.BETWEEN)]
             case exp.In() if node.expressions:
                 listed = sorted({self._literal(item, node.this) for item in node.expressions})
                 return [*self._value(node.this).code, Instruction(Opcode.IN, constants=listed)]
             case exp.Is(expression=exp.Null()):
                 return [*self._value(node.this).code, Instruction(Opcode.IS_NULL)]
             case exp.Is(expression=exp.Boolean(this=wanted)):
-                return [
-                    *self.truth(node.this),
-                    *[Instruction(Opcode.NOT)] * (not wanted),
-                    Instruction(Opcode.IS_TRUE),
-                ]
+                code = self.truth(node.this)
+                return [*(code if wanted else _negated(code)), Instruction(Opcode.IS_TRUE)]
         raise unsupported(node)
 
     def _equals(self, left: Node, right: Node) -> list[Instruction]:
@@ -177,6 +166,10 @@ class _Compiler:
 
 def _chain(op: Opcode, codes: Sequence[list[Instruction]]) -> list[Instruction]:
     return codes[0] + [each for code in codes[1:] for each in (*code, Instruction(op))]
+
+
+def _negated(code: list[Instruction]) -> list[Instruction]:
+    return [*code, Instruction(Opcode.NOT)]
 
 
 def _constant(value: float) -> Instruction:

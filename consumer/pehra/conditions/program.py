@@ -37,13 +37,10 @@ class Conditions(Generic[BatchT]):
                 constants += values
                 instructions.append((op, start, start + len(values)))
             instructions.append((Opcode.RESULT, result, 0))
-            self._depth = max(
-                self._depth, sum(instruction.op in (Opcode.COLUMN, Opcode.CONSTANT) for instruction in code)
-            )
-        self._instructions, self._constants = (
-            np.array(instructions, INSTRUCTION),
-            np.array(constants, np.float64),
-        )
+            pushes = sum(instruction.op in (Opcode.COLUMN, Opcode.CONSTANT) for instruction in code)
+            self._depth = max(self._depth, pushes)
+        self._instructions = np.array(instructions, INSTRUCTION)
+        self._constants = np.array(constants, np.float64)
         self._reads = [names[name].read for name in columns]
 
     def hold(self, batch: BatchT, size: int) -> Array:

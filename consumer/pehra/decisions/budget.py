@@ -16,7 +16,7 @@ from pehra.decisions.outlook import (
     BIN_WIDTH,
     BINS,
     HISTORY,
-    LOWEST,
+    LOWEST_MARGIN,
     OUTLOOK,
     Outlook,
     Outlooks,
@@ -140,7 +140,9 @@ def _spend(
     others = _add_up(outlooks, partition, outlook.day)
     for i, margin in enumerate(margins):
         if local_clock_ms[i] // HOUR_MS != history.hour:
-            begin_hour(history, local_clock_ms[i] // HOUR_MS, _keep(_day_sizes(others, outlook, goal)[0]))
+            begin_hour(
+                history, local_clock_ms[i] // HOUR_MS, _share_kept(_day_sizes(others, outlook, goal)[0])
+            )
             look_ahead(history, outlook)
             others = _add_up(outlooks, partition, outlook.day)
         if others.alerts != history.others_alerts or history.hourly_payments[0] == 0:
@@ -153,7 +155,7 @@ def _spend(
 
 
 @inlined
-def _keep(alerts_a_day: float) -> float:
+def _share_kept(alerts_a_day: float) -> float:
     """The share of its history that an hour of the day retains, so that the history holds enough alerts."""
     days = min(max(_ENOUGH_ALERTS / alerts_a_day, 1), _MOST_DAYS)
     return 1 - 1 / days
@@ -200,12 +202,12 @@ def _threshold(others: _Others, own: Record, goal: _Goal) -> float:
     if not math.isnan(goal.fixed_margin):
         return goal.fixed_margin
     allowed, payments = _day_sizes(others, own, goal)
-    if allowed * max(own.days, 1) < 1 or not payments:
+    if allowed * max(own.days, 1) < 1 or not payments:  # the history is too short to hold even one alert
         return math.inf
     # The histograms cover only the partitions heard from, so the budget is cut to match.
     heard_allowed = allowed / others.scale
     steady = _margin_below(others.whole_day, own.whole_day, heard_allowed)
-    above = int(max(steady - LOWEST, 0) / BIN_WIDTH + 0.5)
+    above = int(max(steady - LOWEST_MARGIN, 0) / BIN_WIDTH + 0.5)
     to_come = total(others.rest_of_day[above:]) + total(own.rest_of_day[above:])
     spent = others.alerts + own.alerts + allowed * others.absent_payments / payments
     correction = _correction(spent * others.scale, to_come * others.scale, allowed)
@@ -218,7 +220,11 @@ def _threshold(others: _Others, own: Record, goal: _Goal) -> float:
 
 @inlined
 def _correction(spent: float, to_come: float, allowed: float) -> float:
-    """How many times the steady rate of alerts to aim for, given where today is heading."""
+    """How many times the steady rate of alerts to aim for, given where today is heading.
+
+    What today would be over or under, beyond the tolerance, is made up within half of the alerts still to
+    come. The rate falls to 0 as the day's hard limit nears.
+    """
     tolerance = max(_TOLERANCE * allowed, _BURST_ALERTS - allowed)
     over = spent + to_come - allowed
     over -= min(max(over, -tolerance), tolerance)
@@ -231,12 +237,13 @@ def _correction(spent: float, to_come: float, allowed: float) -> float:
 def _margin_below(others: Array, own: Array, above: float) -> float:
     """The margin that has this many payments above it in the two histograms.
 
-    A bin that alone holds over twice as many is a tie. None of it is flagged, since all of it would be.
+    A bin that alone holds over twice as many is taken for equal scores. The margin then goes above that bin,
+    since a threshold within it could flag them all.
     """
     left = above
     for at in range(BINS - 1, -1, -1):
         here = others[at] + own[at]
         if here > left:
-            return float(LOWEST + (at + 1 - (0 if here > 2 * above else left / here)) * BIN_WIDTH)
+            return float(LOWEST_MARGIN + (at + 1 - (0 if here > 2 * above else left / here)) * BIN_WIDTH)
         left -= here
     return -math.inf

@@ -1,4 +1,7 @@
-"""What one partition expects of today, from the scores that it has seen. Partitions share these."""
+"""A partition's history of its scores, and its outlook: what it expects of today, given that history.
+
+Partitions share their outlooks, so that they can spend one alert budget.
+"""
 
 import numpy as np
 from msgspec import Struct
@@ -6,7 +9,7 @@ from msgspec import Struct
 from pehra.arrays import conformed
 from pehra.compiled import Array, Record, inlined, kernel
 
-LOWEST, BIN_WIDTH, BINS = -20.0, 1 / 8, 320  # the histograms of margins, in logits
+LOWEST_MARGIN, BIN_WIDTH, BINS = -20.0, 1 / 8, 320  # the histograms of margins, in logits
 _FEW_PAYMENTS = 200  # added to both sides of the pace, so that a quiet hour or two does not swing it
 _MOST_PACE = 10
 
@@ -47,7 +50,7 @@ class Outlook(Struct, frozen=True, tag="outlook"):
 
 
 class Outlooks:
-    """The latest outlook of every partition. Those of one process see each other's at once."""
+    """The latest outlook of every partition. Partitions in one process share it, and skip Kafka."""
 
     def __init__(self, partitions: int) -> None:
         self.rows = np.zeros(partitions, OUTLOOK)
@@ -69,7 +72,7 @@ def new_history() -> Array:
 
 
 def part_of(history: Array, parts: float) -> Array:
-    """The history of one of so many equal parts of the traffic."""
+    """The history of one partition, if this traffic were split evenly among `parts` of them."""
     part = conformed(history, HISTORY).copy()
     for counts in ("by_hour", "hourly_payments", "today_alerts"):
         part[counts] = part[counts] / parts
@@ -119,7 +122,7 @@ def _pace(history: Record, now: int, today: Array) -> float:
 
 @inlined
 def _median_day(hourly: Array) -> float:
-    """The largest of the whole days' totals that no more than half of them are below; 0 if there is none."""
+    """The upper median of the whole days' totals, or 0 if no day is whole. Sorting would allocate."""
     days, median = len(hourly) // 24, 0.0
     for day in range(days):
         payments, below = total(hourly[24 * day : 24 * day + 24]), 0
@@ -147,7 +150,7 @@ def add_to(histogram: Array, other: Array, times: float) -> None:
 
 @inlined
 def count(history: Record, outlook: Record, margin: float, alert: bool) -> None:
-    at = int(min(max((margin - LOWEST) / BIN_WIDTH, 0), BINS - 1))
+    at = int(min(max((margin - LOWEST_MARGIN) / BIN_WIDTH, 0), BINS - 1))
     history.by_hour[history.hour % 24, at] += 1
     history.hourly_payments[0] += 1
     history.today_alerts += alert

@@ -28,7 +28,7 @@ class ScoredBatch(NamedTuple):
 
 
 class Serving(Protocol):
-    """What a scorer is told from outside. Any of it may change between two batches."""
+    """What a scorer's partitions share, such as the model. Any of it may change between two batches."""
 
     basis: Basis
     lists: Lists

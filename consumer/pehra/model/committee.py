@@ -44,7 +44,7 @@ class Committee:
         return cls(basis, weights, np.array(model.votes), basis.adopt_weights(model.layout, model.exposure))
 
     def consult(self, codes: Array) -> tuple[Array, Array]:
-        """Each payment's margin, and its margin from each member."""
+        """Each payment's margin, and each member's own margin for it, which is that member's opinion."""
         return _consult(self.basis.terms, self.weights, self.votes, codes)
 
     def margins(self, codes: Array) -> Array:
@@ -57,7 +57,7 @@ class Committee:
         would say of a typical payment.
         """
         margins, opinions = self.consult(codes)
-        above = opinions - margins[:, None]
+        above = opinions - margins[:, None]  # so `parts` is each member's part of the odds, and adds up to 1
         parts, typical = self.votes * np.exp(above), self._typical_shares
         base = np.einsum("im,im->i", parts, self.weights[:, BIAS] + typical.sum(axis=1) - above)
         return base, self.basis.shares(self.weights, parts, codes) - np.einsum("im,mf->if", parts, typical)

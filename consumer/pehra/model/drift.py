@@ -20,9 +20,9 @@ def find_drifts(detector: ADWIN, examples: Array) -> list[int]:
 
 @kernel
 def _misses(examples: Array) -> tuple[Array, Array]:
-    """The places of the reports on warm scores, and whether each fraud was missed.
+    """The places of the reports on payments scored after the warm-up, and whether each fraud was missed.
 
-    One that the blind member suspected most counts as missed: the others have yet to learn it.
+    One that the blind member scored highest counts as missed, since the other members have yet to learn it.
     """
     reports, missed, count = np.empty(len(examples), np.int64), np.empty(len(examples), np.bool_), 0
     for i, example in enumerate(examples):

@@ -1,4 +1,4 @@
-"""The learners' error."""
+"""The error of the model and of the estimators."""
 
 from pehra.errors import PehraError
 

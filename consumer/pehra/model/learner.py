@@ -47,9 +47,10 @@ class LearnerTally(Struct):
     drifts: int = 0
     drift_ms: int = 0
     missed: ADWIN = field(default_factory=lambda: ADWIN(rises_only=True))
+    """The drift detector, which watches the share of fraud that was missed."""
     hedge: Hedge = field(default_factory=Hedge)
     step_scales: dict[str, float] = field(default_factory=dict, name="paces")
-    """The patient member's, which are set once a day."""
+    """Factors on the patient member's steps, which `relevance.py` sets once a day."""
 
 
 class LearnerState(Struct, frozen=True, tag="learner"):
@@ -106,7 +107,7 @@ class Learner:
         """Apply the examples in order. `codes` has a row for each one that was sampled."""
         day, times_ms = self.tally.time.now_ms // DAY_MS, self.tally.time.follow_examples(examples)
         new_days, drifts = _new_days(times_ms, day).tolist(), find_drifts(self.tally.missed, examples)
-        start = used = 0
+        start = used = 0  # the batch is cut at each new day and alarm, so that batching changes nothing
         for stop in sorted({*new_days, *drifts, len(examples)}):
             used += self._update(examples[start:stop], codes[used:], times_ms[start:stop])
             if stop in new_days:

@@ -32,30 +32,31 @@ def lessons(basis: Basis, state: LearnerState) -> list[Lesson]:
     """
     leader = np.atleast_2d(state.weights)[state.tally.hedge.votes().argmax()]
     weights = basis.adopt_weights(state.layout, leader)
-    met = basis.adopt_weights(state.layout, state.exposure)
-    shares = met / max(met[BIAS], 1)
+    exposure = basis.adopt_weights(state.layout, state.exposure)
+    shares = exposure / max(exposure[BIAS], 1)
     found = set()
-    for terms in _by_subject(basis):
+    for terms in _term_groups(basis):
         # A coarser curve has knots where no payment lies, and its weights there say nothing by themselves.
         finest, own = terms[-1], np.zeros(basis.size)
         for term in terms:
             own[_run(term)] = weights[_run(term)]
-        margins = (
-            own[_run(finest)] if finest["axes"] > 1 else basis.margins(own, _example_codes(basis, finest))
-        )
-        lifts, places = margins - own @ shares, (met[_run(finest)] >= _ENOUGH_PAYMENTS).nonzero()[0]
-        for place in (places[lifts[places].argmax()], places[lifts[places].argmin()]) if len(places) else ():
+        run = _run(finest)
+        if not len(places := (exposure[run] >= _ENOUGH_PAYMENTS).nonzero()[0]):
+            continue
+        margins = own[run] if finest["axes"] > 1 else basis.margins(own, _example_codes(basis, finest))
+        lifts = margins - own @ shares
+        for place in (places[lifts[places].argmax()], places[lifts[places].argmin()]):
             share = float(shares[finest["start"] + place])
             found.add(Lesson(_words(basis, finest, int(place)), math.exp(min(lifts[place], 30)), share))
     return sorted(found, key=lambda lesson: (-lesson.odds, lesson.words))
 
 
-def _by_subject(basis: Basis) -> Iterator[list[Record]]:
+def _term_groups(basis: Basis) -> Iterator[list[Record]]:
     """The terms of one feature, coarsest first, or the one term of a grid."""
-    subjects: dict[tuple[int, ...], list[Record]] = {}
+    groups: dict[tuple[int, ...], list[Record]] = {}
     for term in basis.terms:
-        subjects.setdefault(tuple(term["feature"][: term["axes"]]), []).append(term)
-    yield from subjects.values()
+        groups.setdefault(tuple(term["feature"][: term["axes"]]), []).append(term)
+    yield from groups.values()
 
 
 def _run(term: Record) -> slice:

@@ -63,7 +63,10 @@ def update_committee(
     so_far: tuple[int, int, float, float],
     response_until_hour: int,
 ) -> tuple[int, tuple[int, int, float, float]]:
-    """Learn the sampled examples in order. Returns how many they were, and the new `so_far`."""
+    """Learn the sampled examples in order. Returns how many they were, and the new `so_far`.
+
+    The fast and the blind member learn an example that is `due`, and the patient one if `updates_patient`.
+    """
     steps, hour, all_frauds, all_goods = so_far
     (index, value), used = scratch(terms), 0
     for i, example in enumerate(examples):
@@ -76,14 +79,16 @@ def update_committee(
         after_drift = 0 < response_until_hour - hour <= DRIFT_RESPONSE_HOURS
         due = example.updates_weights or (after_drift and example.updates_reputation and example.now == FRAUD)
         payments, frauds = payments_and_frauds(example)
-        payments *= example.sampled
+        payments *= example.sampled  # it stands for the good payments left out; no fraud ever is
         count, used, steps = expand(terms, codes[used], index, value), used + 1, steps + due
         for m, member in enumerate(members):
             if example.updates_patient if m == PATIENT else due:
                 rule = member.rule_after_drift if after_drift else member.rule
                 update_member(member.weights, rule, max(steps, 1), index[:count], value, payments, frauds)
                 sums.frauds_by_member[m] += frauds
-        if example.updates_patient:  # an earlier verdict would favour whichever member scores lowest
+        # Votes wait for the patient verdict. Before that, frauds that are not yet reported count as good,
+        # which would favour whichever member scores lowest.
+        if example.updates_patient:
             charge_losses(sums.excess_losses, example.payment.opinions, payments, frauds)
         if example.updates_weights:
             for k in range(count):

@@ -1,4 +1,4 @@
-"""Each member's vote, from how well its served opinions fared lately. This is Hedge, with floors."""
+"""Each member's vote, from the recent log loss of its opinions: the Hedge algorithm, with a least vote."""
 
 import numpy as np
 from msgspec import Struct, field

@@ -78,9 +78,9 @@ def judge(fraud: Array, rupees: Array, weights: Array, live: Answers, shadow: An
             _share(alerts, payments),
         ]
 
-    drawn = frauds > 0
+    with_fraud = frauds > 0  # a draw that has no fraud says nothing
     pairs = zip(figures(live), figures(shadow), strict=True)
-    measures = [_measure(live_draws[drawn], shadow_draws[drawn]) for live_draws, shadow_draws in pairs]
+    measures = [_measure(of_live[with_fraud], of_shadow[with_fraud]) for of_live, of_shadow in pairs]
     rules_differ = not np.array_equal(live.rule_sets, shadow.rule_sets)
     return Contest(round(payments[0]), int(fraud.sum()), rules_differ, *measures)
 

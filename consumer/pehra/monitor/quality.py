@@ -8,7 +8,7 @@ from pehra.model.grades import SCORE_BANDS, Grades
 
 
 def figures(grades: Grades) -> Iterator[tuple[str, str, float]]:
-    """The name, label and value of each gauge. A ratio with nothing under it is left out."""
+    """The name, label and value of each gauge. A ratio whose denominator is 0 is left out."""
     sums, total = grades.rolling, grades.total[0]
 
     def ratio(name: str, label: str, cells: Array, top: str, bottom: str) -> list[tuple[str, str, float]]:

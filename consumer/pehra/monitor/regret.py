@@ -92,7 +92,8 @@ class Evidence:
         if len(times_ms := rows["time_ms"][first_verdicts]):
             self._first_ms = min(self._first_ms, float(np.median(times_ms[:_MEDIAN_OF])))
             self._latest_ms = np.concatenate([self._latest_ms, times_ms])[-_MEDIAN_OF:]
-        # Corrections to an earlier trainer's payments would be frauds with no good payments beside them.
+        # Leave out corrections to payments that an earlier trainer learnt. The sample lacks the good payments
+        # of that time, so those frauds would skew it.
         if len(rows := rows[first_verdicts | (rows["time_ms"] >= self._first_ms)]):
             self._total.add(rows)
             self._sample_by_day(rows, today=int(np.median(self._latest_ms)) // DAY_MS)

@@ -5,6 +5,7 @@ import numpy as np
 from pehra.arrays import joined
 from pehra.compiled import Array
 from pehra.messages.events import FRAUD, UNKNOWN
+from pehra.messages.outgoing import score_of
 
 _FRAUD_SHARE = 0.4
 """Frauds have room of their own, so that however rare they are, good payments never crowd them out."""
@@ -12,7 +13,7 @@ _FRAUD_SHARE = 0.4
 _LEAST_IMPORTANCE = 0.005
 
 
-def row_type(features: int) -> np.dtype[np.void]:
+def sample_type(features: int) -> np.dtype[np.void]:
     return np.dtype(
         [
             ("id", "<u8"),
@@ -27,7 +28,7 @@ def row_type(features: int) -> np.dtype[np.void]:
 
 def sample_rows(examples: Array, codes: Array) -> Array:
     """`examples` are those that were sampled, one for each row of `codes`."""
-    payment, rows = examples["payment"], np.empty(len(codes), row_type(codes.shape[1]))
+    payment, rows = examples["payment"], np.empty(len(codes), sample_type(codes.shape[1]))
     rows["id"], rows["time_ms"], rows["margin"] = payment["id"][:, 0], payment["time_ms"], payment["margin"]
     rows["weight"] = payment["weight"] * examples["sampled"] * (examples["now"] != UNKNOWN)
     rows["fraud"], rows["codes"] = examples["now"] == FRAUD, codes
@@ -45,7 +46,7 @@ class Sample:
         self._room = capacity - frauds, frauds
         self._thresholds = np.zeros(2)
         """The priority that a good payment, and a fraud, must pass. It only rises."""
-        self._rows = np.empty(0, row_type(features))
+        self._rows = np.empty(0, sample_type(features))
 
     def add(self, rows: Array) -> None:
         rows = joined([self._rows, rows])
@@ -68,12 +69,12 @@ class Sample:
 
 def _importance(rows: Array) -> Array:
     """A good payment adds to a loss about in proportion to its score."""
-    scores = (1 + np.tanh(rows["margin"] / 2)) / 2
+    scores = score_of(rows["margin"])
     importance: Array = rows["weight"] * np.where(rows["fraud"], 1, scores + _LEAST_IMPORTANCE)
     return importance
 
 
 def _draw(rows: Array) -> Array:
-    """From the id's high bits: its low bits chose the partition."""
+    """A number from 0 to 1, from the id's high bits. Its low bits chose the partition, so are not random."""
     draws: Array = ((rows["id"] >> np.uint64(32)) + 1.0) / 2.0**32
     return draws
