@@ -29,6 +29,15 @@ def test_the_examples_of_settings_are_valid(name):
         assert written.keys() <= {"allow", "deny"} or Settings(**written) != Settings()
 
 
+def test_every_source_file_that_the_manual_names_exists():
+    folders = ("benchmarks", "config", "consumer", "docs", "producer_sim", "tests")
+    paths = [path.as_posix() for folder in folders for path in (ROOT / folder).rglob("*.py")]
+    named = re.findall(
+        r"\w[\w/]*\.py\b", "".join(page.read_text(encoding="utf-8") for page in PAGES.values())
+    )
+    assert [name for name in named if not any(path.endswith(f"/{name}") for path in paths)] == []
+
+
 @pytest.mark.parametrize("name", PAGES)
 def test_links_lead_to_files_and_headings(name):
     for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", PAGES[name].read_text(encoding="utf-8")):

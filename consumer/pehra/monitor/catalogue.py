@@ -20,7 +20,7 @@ COUNTERS = {
         "why",
         "Would-be blocks that became reviews: late, capped, explored, one_report or switched_off.",
     ),
-    "repeats": ("stage", "Payments dropped because their id was seen before, or a warm start held them."),
+    "repeats": ("stage", "Payments dropped as repeats, or as part of a warm start's history."),
     "joined_payments": ("", "Scored payments that the learner has cached."),
     "labels": ("outcome", "Labels, by what became of them."),
     "examples": (
@@ -93,7 +93,7 @@ TRAINER_GAUGES = {
     "rolling_precision": ("", "Share of recent alerts that were fraud."),
     "rolling_recall": ("", "Share of recent fraud that was alerted."),
     "rolling_calibration": ("", "The mean recent score divided by the reported fraud rate. 1 is ideal."),
-    "band_fraud_rate": ("band", "Recent fraud rate of payments whose score is up to this band."),
+    "band_fraud_rate": ("band", "Recent fraud rate in each band of scores, which is named by its upper end."),
     "band_mean_score": ("band", "The mean score of the payments in this band."),
     "hour_fraud_share": ("hour", "The share of recent fraud that fell in this hour of the day."),
     "hour_score_share": ("hour", "The share of recent fraud that the scores predicted for this hour."),
