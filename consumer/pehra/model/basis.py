@@ -2,6 +2,7 @@
 
 A number gives inputs to the two knots of its curve that lie on either side of it, and the two add up to 1.
 A category, or several features together, give a 1 to one cell of a grid. A missing value gives no input.
+Each curve or grid is a *term*. Its weights lie together in a *run*, and the *layout* names the runs in order.
 """
 
 import math
@@ -44,21 +45,21 @@ class Basis:
         self.features = [*BUILT_IN, *declared_features(signals, aggregates)]
         self.names = tuple(feature.name for feature in self.features)
         self.encoder = Encoder([feature.scale for feature in self.features])
-        cuts = [{feature.name: knots} for feature in self.features for knots in feature.knots]
-        cuts += grids_for(signals)
+        shapes = [{feature.name: knots} for feature in self.features for knots in feature.knots]
+        shapes += grids_for(signals)
         self.layout = {"bias": 1}
         """The name of each run of weights, and its length."""
-        self.terms = np.zeros(len(cuts), TERM)
-        self._reads = np.zeros((len(cuts), len(self.names)))
+        self.terms = np.zeros(len(shapes), TERM)
+        self._reads = np.zeros((len(shapes), len(self.names)))
         """Each feature's share in each term."""
-        for term, reads, cut in zip(self.terms, self._reads, cuts, strict=True):
-            features, axes = [self.names.index(name) for name in cut], len(cut)
+        for term, reads, bands in zip(self.terms, self._reads, shapes, strict=True):
+            features, axes = [self.names.index(name) for name in bands], len(bands)
             term["start"], term["axes"] = sum(self.layout.values()), axes
-            term["feature"][:axes], term["bands"][:axes] = features, list(cut.values())
+            term["feature"][:axes], term["bands"][:axes] = features, list(bands.values())
             term["category"][:axes] = [self.features[f].scale.shape == CATEGORY for f in features]
             term["curve"] = axes == 1 and not term["category"][0]
             reads[features] = 1 / axes
-            self.layout[" by ".join(f"{name}/{n}" for name, n in cut.items())] = math.prod(cut.values())
+            self.layout[" by ".join(f"{name}/{n}" for name, n in bands.items())] = math.prod(bands.values())
         self.size = sum(self.layout.values())
         fixed = [feature for feature in self.features if feature.fixed_weights]
         self.fixed = self.weights_of([feature.name for feature in fixed])
@@ -87,7 +88,7 @@ class Basis:
 
         most = len(codes) * (1 + len(self.terms) + int(self.terms["curve"].sum()))
         index, value = np.empty(most, np.int32), np.empty(most, np.float32)
-        starts = _rows(self.terms, codes, index, value)
+        starts = _sparse_rows(self.terms, codes, index, value)
         return csr_array((value, index, starts), shape=(len(codes), self.size))
 
     def weights_of(self, names: Sequence[str]) -> Array:
@@ -177,7 +178,7 @@ def _shares(terms: Array, weights: Array, parts: Array, codes: Array) -> Array:
 
 
 @kernel
-def _rows(terms: Array, codes: Array, index: Array, value: Array) -> Array:
+def _sparse_rows(terms: Array, codes: Array, index: Array, value: Array) -> Array:
     """Write each payment's inputs after the last one's. Returns where each starts, and then their end."""
     starts = np.zeros(len(codes) + 1, np.int32)
     for i in range(len(codes)):
