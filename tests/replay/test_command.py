@@ -152,6 +152,11 @@ def test_an_id_that_is_repeated_and_then_reused_has_its_score_on_the_right_row(t
     assert pl.read_csv("s.csv")["amount"].to_list()[-2:] == [1200, 77]
 
 
+def test_labels_of_which_none_matches_are_shown_beside_a_payment(tiny, tmp_path):
+    (tmp_path / "labels.csv").write_text("id,fraud\n2,yes\n")
+    assert "ids like '2', and the payments like '001'" in replay(tiny(), "--labels", "labels.csv").stdout
+
+
 def test_a_repeated_payment_has_one_row(tiny):
     result = replay(tiny([*ROWS, ROWS[-1]]), "--scores", "s.csv")
     assert pl.read_csv("s.csv", infer_schema=False)["id"].to_list() == ["001", "002", "003", "004"]

@@ -177,7 +177,7 @@ def test_no_single_feature_finds_mixed_fraud():
     feed, start_ms = simulated("mixed", 0)
     run, graded = replayed(feed, keep_features=True), days(feed, start_ms, 7, 28)
     fraud = feed.payments.fraud[graded] == 1
-    for codes in run.codes[graded].T.astype(int):
+    for codes in run.codes[np.arange(len(run.scores))[graded]].T.astype(int):
         bins = (codes + 255) // 256
         rate_in_bin = np.bincount(bins, fraud) / np.maximum(np.bincount(bins), 1)
         assert average_precision_score(fraud, rate_in_bin[bins]) < 0.5

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from pehra.errors import PehraError
 from pehra.messages import values
 from pehra.messages.incoming import Parser
+from pehra.plurals import counted
 from pehra.service import questions
 from pehra.service.control import Control
 from pehra.service.verdicts import send_labels
@@ -32,7 +33,7 @@ class Added(NamedTuple):
         return cls(len(ids), len(ids) - len(shared), sum(shared), rejected)
 
     def in_words(self) -> str:
-        said = f"Added {self.labels:,} label{'s' * (self.labels != 1)}."
+        said = f"Added {counted(self.labels, 'label')}."
         if self.unmatched is None:
             said += " No learner is ready, so the ids were not checked."
         elif self.unmatched:

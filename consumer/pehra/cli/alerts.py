@@ -18,7 +18,7 @@ _ON_SCREEN, _MOST = 50, 100_000
 def alerts(
     since: Annotated[
         str | None,
-        Option(metavar="TIME", help="Payments from this ISO 8601 time on, or of the last 24h or so."),
+        Option(metavar="TIME", help="An ISO 8601 time, or how long ago, such as 24h."),
     ] = None,
     only_open: Annotated[bool, Option("--open", help="Only those that have no label yet.")] = False,
     limit: Annotated[
@@ -51,8 +51,10 @@ def alerts(
         sys.stdout.buffer.write(json.encode(found) + b"\n")
     elif csv:
         print(f"Wrote {len(found):,} alerts to {csv}.")
+    elif found:
+        _print(found, cluster.settings)
     else:
-        _print(found, cluster.settings) if found else print("There are no such alerts.")
+        print("There are no such alerts.")
     if matches > len(found):
         print(
             f"These are the largest {len(found):,} of {matches:,}. See --limit and --since.", file=sys.stderr

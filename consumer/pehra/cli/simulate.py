@@ -12,6 +12,7 @@ from typer import Option
 
 from pehra.cli.options import Bootstrap, Config, Prefix, kafka_settings
 from pehra.errors import PehraError
+from pehra.plurals import counted
 from pehra.settings import Settings
 from pehra.units import DAY_MS
 
@@ -147,7 +148,7 @@ def _traffic_summary(simulation: "Simulation", totals: "Totals", where: str) -> 
     moves = [move._asdict() for move in simulation.moves]
     causes = {"blocked": "because it was blocked", "schedule": "on its schedule"}
     return {**totals._asdict(), "start": str(start), "days": days, "moves": moves}, [
-        f"Wrote {totals.payments:,} synthetic payments and {totals.labels:,} labels to {where}.",
+        f"Wrote {totals.payments:,} synthetic payments and {counted(totals.labels, 'label')} to {where}.",
         f"They start on {start} and cover {days:g} day{'s' * (days != 1)}; {totals.frauds:,} are fraud.",
         *(f"{local(m.time_ms):%F %H:%M}  {m.description}, {causes[m.cause]}." for m in simulation.moves),
     ]

@@ -30,8 +30,8 @@ _JAVA_DATE = re.compile(r"\w{3} (\w{3} \d\d \d\d:\d\d:\d\d) (\S+) (\d{4})")
 _LONGEST = 100
 _FORMAT_OPTION = "input.time_format (--time-format)"
 _UNKNOWN_UNIT = (
-    f"is a number in an unknown unit; set {_FORMAT_OPTION} to epoch_s, epoch_ms or one like step:1h, "
-    "or in a spreadsheet format the column as dates"
+    f"is a number in an unknown unit; set {_FORMAT_OPTION} to epoch_s, epoch_ms, a counter like step:1h or "
+    "a pattern like %Y%m%d%H%M%S, or in a spreadsheet format the column as dates"
 )
 
 

@@ -9,8 +9,9 @@ from pehra.compiled import Array
 from pehra.errors import PehraError
 from pehra.index import ABSENT, Index
 from pehra.messages.events import FAILED, FRAUD, GOOD, LABEL, UNKNOWN, WENT_THROUGH, Labels
+from pehra.plurals import counted
 from pehra.replay.files import LabelFile, PaymentFile
-from pehra.replay.words import counted, duration
+from pehra.replay.words import duration
 from pehra.units import DAY_MS
 
 USUAL_DELAY_MS = 7 * DAY_MS
@@ -137,7 +138,11 @@ def _from_file(payments: PaymentFile, labels: LabelFile, delay_ms: int | None) -
     columns = {name: labels.rows[name][order] for name in ("id", "verdict", "source")}
     columns["time_ms"] = time_ms[order]
     assumed = delay_ms is None and 2 * untimed > len(labels)
-    return Feed(payments, columns, positions[order], _about(labels, untimed, after), assumed)
+    about = _about(labels, untimed, after)
+    if len(labels) and (positions == ABSENT).all():
+        theirs, ours = labels.ids[0], payments.ids.between(0, 1)[0]
+        about += f" No id matches: the labels have ids like {theirs!r}, and the payments like {ours!r}."
+    return Feed(payments, columns, positions[order], about, assumed)
 
 
 def _about(labels: LabelFile, untimed: int, after: str) -> str:

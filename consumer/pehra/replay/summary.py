@@ -8,8 +8,9 @@ from rich.table import Table
 from rich.text import Text
 
 from pehra.messages.currencies import in_currency
+from pehra.plurals import counted
 from pehra.replay.grading.findings import Breakdown, Comparison, Findings, Rejected, RuleGrade
-from pehra.replay.words import counted, day, duration, money, opening, percent
+from pehra.replay.words import day, duration, money, opening, percent
 
 
 def summary(findings: Findings) -> Iterator[RenderableType]:

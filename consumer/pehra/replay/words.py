@@ -4,17 +4,10 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from pehra.messages.currencies import in_currency
+from pehra.plurals import counted
 from pehra.units import DAY_MS, DEFAULT_CURRENCY, HOUR_MS, MINUTE_MS, SECOND_MS
 
 _LAKH, _CRORE = 1e5, 1e7
-
-
-def counted(count: float, noun: str) -> str:
-    """
-    >>> counted(1, "row"), counted(1200, "row")
-    ('1 row', '1,200 rows')
-    """
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def rupees(amount: float) -> str:
@@ -60,12 +53,12 @@ def duration(length_ms: float) -> str:
     return counted(int(count) if count.is_integer() else count, name)
 
 
-def listed(parts: Sequence[str]) -> str:
+def listed(parts: Sequence[str], conjunction: str = "and") -> str:
     """
     >>> listed(["a", "b", "c"])
     'a, b and c'
     """
-    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+    return f" {conjunction} ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
 def day(time: datetime) -> str:

@@ -154,6 +154,20 @@ def test_a_folder_of_parts(tmp_path, ending):
     assert_clean(tmp_path, read_payments(tmp_path / "out", Settings()))
 
 
+def test_a_part_may_have_empty_rows_and_takes_a_column_from_its_folder(tmp_path):
+    (folder := tmp_path / "out" / "kind=p2m").mkdir(parents=True)
+    (folder / "part-0.csv").write_text(as_csv([*ROWS, [""] * 7, ["(4 rows)"]]))
+    file = read_payments(tmp_path / "out", Settings(), ["kind"])
+    assert (file.texts["kind"].to_list(), len(file.rejects)) == (["p2m"] * 4, 0)
+
+
+def test_a_file_that_is_no_part_of_its_folder_is_named(tmp_path):
+    (tmp_path / "payments.csv").write_text(as_csv())
+    (tmp_path / "labels.csv").write_text("id,fraud,time\n002,true,2026-10-06\n")
+    with pytest.raises(PehraError, match=r"labels\.csv has no column for payer, payee or amount"):
+        read_payments(tmp_path, Settings())
+
+
 def int96_parquet(times):
     """One required column of Spark's times, written by hand because no library here can."""
 
@@ -229,6 +243,25 @@ def test_what_was_skipped_or_faulty_is_noted(tmp_path):
     assert file.rejects.commonest() == ["line 7: time is missing"]
     assert file.notes[0] == "Skipped 1 row with a total."
     assert "In 2 rows, outcome must be" in file.notes[1] and '"TXN_FAIL"' in file.notes[2]
+
+
+@pytest.mark.parametrize("row", ["005", "T24", "20 Oct 2026", "T5;2026-10-20;Asha Rao;Ravi Das;5"])
+def test_a_row_with_one_cell_of_data_is_no_footer(tmp_path, row):
+    assert len(read(tmp_path, as_csv() + row).rejects) == 1
+
+
+def test_columns_that_were_not_used_are_named(tmp_path):
+    content = with_column(ROWS, "Status", ["FAILED"] * 4)
+    assert read(tmp_path, content).notes == [
+        "These columns were not used: 'Status'. "
+        "If one holds outcome, kind, channel, mcc or score, map it with --column FIELD=HEADER."
+    ]
+    assert read(tmp_path, content, input={"columns": {"outcome": "status"}}).notes == []
+
+
+def test_a_file_with_no_header_row_is_told_to_add_one(tmp_path):
+    with pytest.raises(PehraError, match=r"no header row: it begins with '00\d'"):
+        read(tmp_path, as_csv(ROWS[1:], ROWS[0]))
 
 
 def test_a_refusal_has_the_commonest_causes_and_their_remedies(tmp_path):

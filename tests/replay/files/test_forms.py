@@ -45,6 +45,8 @@ FORMS = {
     "quotes after spaces": "".join(", ".join(f'"{cell}"' for cell in row) + "\n" for row in [HEADER, *ROWS]),
     "title": "UPI payments, October; all banks\n\n" + as_csv(),
     "empty rows": as_csv([[], ROWS[0], [""] * 7, [" "], *ROWS[1:], []]),
+    "footer": as_csv() + "\n*** End of report ***\nGenerated on 21-10-2026 by ops\n",
+    "psql's table": as_csv([["-----+-----"], *ROWS, ["(4 rows)"]], delimiter="|"),
     "joined files": as_csv(ROWS[:2]) + as_csv(ROWS[2:]),
     "header case and spaces": as_csv(header=[f" {name.upper()} " for name in HEADER]),
     "address case and spaces": as_csv(changed("payer", lambda payer: f" {payer.upper()} ")),

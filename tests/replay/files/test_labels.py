@@ -45,6 +45,19 @@ def test_a_missing_column_names_the_setting(tmp_path):
         read(tmp_path, "id,time\na,2026-10-20\n")
 
 
+def test_a_cell_that_says_fraud_does_not_make_its_row_the_header(tmp_path):
+    text = "RRN,Reported On,Reason\nT2401,20-10-2026,Fraud\n"
+    with pytest.raises(PehraError, match="Its headers are: 'RRN', 'Reported On', 'Reason'"):
+        read(tmp_path, text)
+    [note] = read(tmp_path, text, all_fraud=True, input={"label_columns": {"id": "RRN"}}).notes
+    assert "'Reported On', 'Reason'. If one holds time, map it with --label-column time=HEADER" in note
+
+
+def test_a_bare_list_of_ids_is_told_to_add_a_header(tmp_path):
+    with pytest.raises(PehraError, match=r"no header row.*including id"):
+        read(tmp_path, "T2401\nT2402\n", all_fraud=True)
+
+
 def test_a_plain_list_of_reports_needs_the_users_word(tmp_path):
     assert read(tmp_path, "id\na\nb\n", all_fraud=True).rows["verdict"].tolist() == [FRAUD, FRAUD]
     with pytest.raises(PehraError, match="has a fraud column"):

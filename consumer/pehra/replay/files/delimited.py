@@ -46,7 +46,8 @@ def open_delimited(path: Path, wanted: Collection[str]) -> Table:
         head = list(islice(iter(partial(rest_of_line, text), ""), 2 * HEADER_SEARCH_ROWS))
     if any("\0" in line for line in head):
         raise PehraError(
-            f'{path} is not text. Save it as "CSV UTF-8", or end its name as its format does, as in .xlsx.'
+            f'{path} is not text. Unpack it if it is an archive, save it as "CSV UTF-8", '
+            "or end its name as its format does, as in .xlsx."
         )
     candidates = (row for separator in _SEPARATORS for row in _top_rows(head, separator))
     header = max(candidates, key=lambda row: header_fit(row.cells, wanted), default=_Header([], ",", 0))

@@ -4,13 +4,13 @@ import csv
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile
 
 import fastexcel
 import msgspec
-import polars as pl
 from polars.exceptions import PanicException, PolarsError
 
 from pehra.errors import PehraError
@@ -86,12 +86,6 @@ def _open_folder(folder: Path, wanted: Collection[str]) -> Table:
     paths = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
     data = (path for path in paths if not any(name.startswith(("_", ".")) for name in path.parts))
     parts = {path: table for path in data if (table := _open_file(folder / path, wanted)).headers}
-    for path, table in parts.items():
-        first_path, first = next(iter(parts.items()))
-        if table.has_header_row and not set(table.headers) & set(first.headers):
-            raise PehraError(
-                f"In {folder}, {path} shares no column with {first_path}. Keep only the parts there."
-            )
 
     def chunks(needed: Sequence[Keys]) -> Iterator[Cells]:
         passed = 0
@@ -100,21 +94,19 @@ def _open_folder(folder: Path, wanted: Collection[str]) -> Table:
             for cells in table.chunks(needed):
                 cells.lines += start  # lines are numbered on from one part to the next
                 passed = cells.lines[-1]
-                yield _with_constants(cells, _partition(path))
+                if isinstance(cells, FrameCells):
+                    cells.constants = _partition(path)
+                yield cells
 
     headers = [header for table in parts.values() for header in table.headers]
-    headers += [(name,) for path, table in parts.items() if table.has_header_row for name in _partition(path)]
-    return Table(list(dict.fromkeys(headers)), chunks, all(table.has_header_row for table in parts.values()))
+    header_rows = {
+        path: [*table.headers, *((name,) for name in _partition(path))]
+        for path, table in parts.items()
+        if table.has_header_row
+    }
+    headers += chain.from_iterable(header_rows.values())
+    return Table(list(dict.fromkeys(headers)), chunks, len(header_rows) == len(parts), header_rows)
 
 
 def _partition(path: Path) -> dict[str, str]:
     return dict(name.split("=", 1) for name in path.parent.parts if "=" in name)
-
-
-def _with_constants(cells: Cells, constants: dict[str, str]) -> Cells:
-    if isinstance(cells, FrameCells):
-        cells.headers = [*cells.headers, *constants]
-        cells.frame = cells.frame.with_columns(
-            pl.lit(text).alias(f"\0{name}") for name, text in constants.items()
-        )
-    return cells

@@ -1,15 +1,16 @@
 """Which of a file's columns holds each field."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from pehra.errors import PehraError
 from pehra.messages.batch import Field, Keys
 from pehra.messages.currencies import currency_in
 from pehra.messages.zones import zone_in
-from pehra.replay.files.table import Table, plain
+from pehra.replay.files.table import Table, looks_like_data, plain
+from pehra.replay.words import listed
 
-_SHOWN_HEADERS = 60
+_SHOWN_HEADERS, _SHOWN_UNUSED = 60, 12
 _LOOK_ALIKES = {
     "currency": r"[^.]*(currency|ccy)(code|cd|iso|name|id|type|\(.*\))?|curr?",
     # A person's own zone is not the one that the time is written in.
@@ -43,6 +44,12 @@ def is_guess(field: Field, path: Keys) -> bool:
 
 def lacking(file: str, table: Table, missing: Mapping[str, Keys], how_to_map: str) -> PehraError:
     """`how_to_map` is what to type, with {} for the field."""
+    data_cells = sum(looks_like_data(header[0]) for header in table.headers)
+    if table.has_header_row and 2 * data_cells >= len(table.headers):
+        return PehraError(
+            f"{file} seems to have no header row: it begins with {_listed(table.headers)}. "
+            f"Add a first row that names its columns, including {', '.join(missing)}."
+        )
     lacks = ", ".join(
         name if name in sources else f"{name} ({sources[0]!r})" for name, sources in missing.items()
     )
@@ -50,6 +57,15 @@ def lacking(file: str, table: Table, missing: Mapping[str, Keys], how_to_map: st
     return PehraError(
         f"{file} has no column for {lacks}. Its headers are: {_listed(table.headers)}. "
         + f"Name yours with {' '.join(map(how_to_map.format, fields))}" * bool(fields)
+    )
+
+
+def unused_note(headers: list[Keys], fields: Sequence[str], how_to_map: str) -> str:
+    """A column such as Status changes the results, and nothing else would show that it was passed over."""
+    option = how_to_map.format(fields[0] if len(fields) == 1 else "FIELD")
+    return (
+        f"These columns were not used: {_listed(headers, _SHOWN_UNUSED)}. "
+        f"If one holds {listed(fields, 'or')}, map it with {option}."
     )
 
 
@@ -72,7 +88,7 @@ def _resembles(header: str, name: str) -> bool:
     return bool(note and (currency_in if name == "amount" else zone_in)(header))
 
 
-def _listed(headers: list[Keys]) -> str:
+def _listed(headers: list[Keys], most: int = _SHOWN_HEADERS) -> str:
     """Quoted, so that a control character in a header cannot reach the terminal."""
-    more = f" and {len(headers) - _SHOWN_HEADERS} more" if len(headers) > _SHOWN_HEADERS else ""
-    return ", ".join(repr(".".join(header)[:80]) for header in headers[:_SHOWN_HEADERS]) + more
+    more = f" and {len(headers) - most} more" if len(headers) > most else ""
+    return ", ".join(repr(".".join(header)[:80]) for header in headers[:most]) + more

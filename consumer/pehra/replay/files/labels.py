@@ -101,7 +101,7 @@ def _read(name: str, table: Table, settings: Settings, all_fraud: bool = False) 
         ids = ids.gather(order)
         for field in LABEL.names or ():  # in place, which spares a second copy of all the rows
             rows[field] = rows[field][order]
-    notes = [f"Labels: {note}" for note in mapped.tally.notes()]
+    notes = [f"Labels: {note}" for note in mapped.tally.notes() + mapped.unused(["time"])]
     return LabelFile(rows, ids, mapped.rejects(), bool(dated.any()), notes)
 
 

@@ -29,6 +29,7 @@ from pehra.units import DAY_MS
 
 _ALWAYS = ("id", "time_ms", "payer", "payee", "amount_paise")
 _OPTIONAL = ("device", "kind", "channel", "mcc", "failed", "went_through")
+_WORTH_MAPPING = ("outcome", "device", "kind", "channel", "mcc", "fraud", "score")
 _IN_SMALLEST_UNITS = re.compile(r"(?i)paise|paisa|(?<![a-z])cents")
 _STRAY_NEGATIVES = 0.25
 """Up to this share of negative amounts are faulty rows. More are a sign of debits among credits."""
@@ -180,7 +181,7 @@ def _notes(mapped: MappedTable, time_ms: Array, score: Array, signals: Mapping[s
         notes.append("Every payment has the same time of day, so nothing can be learnt from the hour.")
     if "score" in mapped.found and (empty := np.isnan(score).sum()):
         notes.append(f"The score column holds no number for {empty:,} payments. If compared, they rank last.")
-    return notes + mapped.tally.notes()
+    return notes + mapped.tally.notes() + mapped.unused(_WORTH_MAPPING)
 
 
 def _guesses(given: Input, used: Input) -> list[str]:

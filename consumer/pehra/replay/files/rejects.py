@@ -11,17 +11,20 @@ import polars as pl
 from pehra.messages.batch import Fault
 from pehra.messages.money import NEGATIVE
 from pehra.messages.vocabulary import MISSING_WORDS, Skip, UnknownWord
+from pehra.plurals import counted
 from pehra.replay.files.chunk import Chunk
 from pehra.replay.files.writing import write_csv
-from pehra.replay.words import counted
 
 _SHOWN_REASONS, _SHOWN_WORDS, _KEPT_WORDS = 5, 20, 1000
 _TOTAL = r"(?i)\b(sub|grand)?(totals?|sum)\b"
 _OF_A_PAYMENT = r"@|\d[-/:.]\w+[-/:.]\d|^\d{9,}$"  # an address, a date or an epoch
-_A_TOTAL = "total"
+_REMARK = r"(?i)^(\W+|\(?\d+ (rows?|records?)\b.*|\W*\pL+ \pL[^@,;|\t]*)$"
+"""Such as "----+----", "(25 rows)" or "*** End of report ***", but not a row that was cut short."""
+_A_TOTAL, _A_REMARK = "total", "remark"
 _MEANINGS = {"fraud": '"fraud", "good"', "currency": 'a code such as "USD",'}
 _SKIPPED = {
     _A_TOTAL: "with a total",
+    _A_REMARK: "with only a remark, such as a footer",
     Skip.WHERE: "that the `where` condition leaves out",
     Skip.VALUE: 'with a word that is mapped to "skip"',
     Skip.SIGN: "whose amount has the other sign",
@@ -69,9 +72,9 @@ class Tally:
         skips: dict[int, str] = dict(chunk.skips)
         if chunk.faults:
             titles, cells = chunk.cells.originals()
-            fillers, totals = _not_payments(titles, cells, sorted(chunk.faults))
+            fillers, asides = _not_payments(titles, cells, sorted(chunk.faults))
             skips = {index: why for index, why in skips.items() if index not in fillers}
-            skips |= dict.fromkeys(totals, _A_TOTAL)
+            skips |= asides
             self._reject(
                 chunk,
                 titles,
@@ -136,8 +139,10 @@ def _quoted(words: Counter[str]) -> list[str]:
     ]
 
 
-def _not_payments(titles: list[str], cells: pl.DataFrame, faulty: list[int]) -> tuple[set[int], set[int]]:
-    """Of the faulty rows: those that are empty or repeat the header, and those that hold a total.
+def _not_payments(
+    titles: list[str], cells: pl.DataFrame, faulty: list[int]
+) -> tuple[set[int], dict[int, str]]:
+    """Of the faulty rows: those that are empty or repeat the header, and those that are a total or a remark.
 
     A total has gaps and nothing that marks a payment. It says that it is one, or it is last and only figures.
     """
@@ -150,6 +155,10 @@ def _not_payments(titles: list[str], cells: pl.DataFrame, faulty: list[int]) -> 
         & (pl.sum_horizontal(is_blank) >= 2)
         & ~pl.any_horizontal(pl.all().str.contains(_OF_A_PAYMENT) & ~says_total)
     )
-    marks = rows.select(filler=pl.all_horizontal(named), total=is_total)
-    fillers, totals = (set(pl.Series(faulty).filter(mark)) for mark in marks)
-    return fillers, totals - fillers
+    is_alone = (pl.sum_horizontal(pl.all() != "") == 1) & (len(titles) > 1)
+    is_remark = is_alone & pl.first().str.contains(_REMARK)
+    marks = rows.select(filler=pl.all_horizontal(named), total=is_total, remark=is_remark)
+    fillers, totals, remarks = (set(pl.Series(faulty).filter(mark)) for mark in marks)
+    return fillers, {
+        index: _A_TOTAL if index in totals else _A_REMARK for index in (totals | remarks) - fillers
+    }

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -39,6 +40,8 @@ class Table:
     """Reads the file from its top, given the paths that are needed."""
     has_header_row: bool = True
     """If not, the headers are those of the first rows, and later rows may have more."""
+    parts: dict[Path, list[Keys]] = field(default_factory=dict)
+    """In a folder, the headers of each file that has a header row."""
 
 
 @dataclass
@@ -50,6 +53,8 @@ class FrameCells:
     lines: pl.Series
     faults: dict[int, Fault] = field(default_factory=dict)
     skips: dict[int, Skip] = field(default_factory=dict)
+    constants: dict[str, str] = field(default_factory=dict)
+    """Further columns, which the names of the file's folders give."""
     size: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -62,9 +67,9 @@ class FrameCells:
     def series(self, path: Keys) -> pl.Series:
         if path[1:]:
             return texts_of(self.at(path))
-        return (
-            self.frame.to_series(self.headers.index(path[0])) if path[0] in self.headers else blank(self.size)
-        )
+        if path[0] in self.headers:
+            return self.frame.to_series(self.headers.index(path[0]))
+        return pl.repeat(self.constants.get(path[0]), self.size, dtype=pl.String, eager=True)
 
     def originals(self) -> tuple[list[str], pl.DataFrame]:
         return self.headers, self.frame
@@ -105,8 +110,18 @@ def plain(header: str) -> str:
 def header_fit(row: Sequence[str | None], wanted: Collection[str]) -> tuple[int, int]:
     """How like the header a row is: by the wanted names in it, then by its cells that start with a letter."""
     cells = [plain(cell) for cell in row[: MAX_COLUMNS + 1] if cell]
-    names = sum(cell[:1].isalpha() for cell in cells)
-    return len(set(cells) & set(map(plain, wanted))), names
+    names = set(cells) & set(map(plain, wanted))
+    if any(map(looks_like_data, cells)):
+        names.discard("fraud")  # beside an id or a date, it is a label's answer
+    return len(names), sum(cell[:1].isalpha() for cell in cells)
+
+
+def looks_like_data(cell: str) -> bool:
+    """
+    >>> [looks_like_data(cell) for cell in ("7", "T2401", "asha@okbank", "Txn ID", "V12")]
+    [True, True, True, False, False]
+    """
+    return re.search(r"^\d|\d{4}|\w@", cell) is not None
 
 
 def time_order(time_ms: Array) -> Array | None:

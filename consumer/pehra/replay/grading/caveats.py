@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from pehra.index import ABSENT
+from pehra.plurals import counted
 from pehra.replay.grading.findings import Comparison, InputSummary
 from pehra.replay.grading.span import comparable
 from pehra.replay.run import Run
-from pehra.replay.words import counted, duration
+from pehra.replay.words import duration
 from pehra.units import MINUTE_MS
 
 

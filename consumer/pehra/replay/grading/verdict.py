@@ -3,9 +3,10 @@
 from typing import Literal
 
 from pehra.messages.currencies import in_currency
+from pehra.plurals import counted
 from pehra.replay.feed import USUAL_DELAY_MS, Feed
 from pehra.replay.grading.findings import Comparison, Conclusion, Contender, InputSummary, Standing
-from pehra.replay.words import counted, duration, listed, money, opening, percent
+from pehra.replay.words import duration, listed, money, opening, percent
 from pehra.settings.section import parse_duration
 
 FEWEST_REPORTS, FEWEST_FRAUDS, FEWEST_ALERTS = 100, 50, 50

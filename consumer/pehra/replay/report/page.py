@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pehra.errors import PehraError
 from pehra.messages.currencies import in_currency
+from pehra.plurals import counted
 from pehra.replay import words
 from pehra.replay.grading.findings import Findings
 from pehra.replay.report.charts import SHADES, draw
@@ -44,7 +45,7 @@ def _templates(currency: str) -> Environment:
         "in_currency": partial(in_currency, code=currency),
         "percent": words.percent,
         "duration": words.duration,
-        "counted": words.counted,
+        "counted": counted,
         "day": words.day,
         "minute": _minute,
         "number": lambda value: f"{round(value):,}".replace("-", "−"),

@@ -11,6 +11,7 @@ from pehra.kafka.cluster import Cluster
 from pehra.kafka.reader import Reader
 from pehra.kafka.topics import label_topics
 from pehra.messages.incoming import Parser
+from pehra.plurals import counted
 from pehra.service import decoding
 from pehra.service.doctor.finding import Finding
 from pehra.stages.fold import Stream
@@ -60,7 +61,7 @@ def _age_s(record: Message) -> float:
 
 def sample(cluster: Cluster) -> Iterator[Finding]:
     existing = cluster.existing_topics()
-    with cluster.reader("score") as reader:
+    with cluster.reader("score", hurried=True) as reader:
         for key, layout in ({str(Stream.TRANSACTIONS): None} | label_topics(cluster.settings)).items():
             if (topic := cluster.name(key)) not in existing:
                 continue
@@ -85,7 +86,7 @@ def _newest(reader: Reader, topic: str) -> list[Message]:
 
 
 def _finding(topic: str, sampled: int, read: int, reasons: list[str]) -> Finding:
-    text = f"Of the newest {sampled:,} messages in {topic}, {read:,} can be used"
+    text = f"Of the newest {counted(sampled, 'message')} in {topic}, {read:,} can be used"
     if skipped := sampled - read - len(reasons):
         text += f", and the settings skip {skipped:,}"
     if not reasons:
