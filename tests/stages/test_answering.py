@@ -59,6 +59,12 @@ class Desk:
             self.write(labels([label(f"other{hour}/0", hours=hour + 1)]))
             self.write(LabelProgress(0, 1, at_ms(hour + 1), True, at_ms(hour + 1)))
 
+    def resized(self):
+        resized = Desk()
+        for send in resizing.ledger([self.join], 1):
+            resized.write(send.message)
+        return resized
+
     def explain(self, *ids):
         return [found for answer in self.write(Explain("token", list(ids))) for found in answer.explanations]
 
@@ -133,9 +139,7 @@ def test_alerts_come_by_expected_loss_and_leave_with_their_payments(desk):
 def test_payments_that_share_an_id_each_have_an_alert_and_the_latest_is_explained(desk):
     desk.pay(payment("T1", amount=6000), payment("T2"))
     desk.pay(payment("T1", 1, amount=7000, payee="mule@bank"))
-    resized = Desk()
-    for send in resizing.ledger([desk.join], 1):
-        resized.write(send.message)
+    resized = desk.resized()
     for each in (desk, resized):
         assert [(e.amount, e.shared_id) for e in each.explain("T1", "T2")] == [(7000, True), (100, False)]
         assert each.alerts() == (["T1", "T1"], 2)
@@ -145,9 +149,7 @@ def test_payments_that_share_an_id_each_have_an_alert_and_the_latest_is_explaine
 def test_a_resize_carries_reasons_alerts_and_labels_over(desk):
     desk.pay(*(payment(f"T{n}", amount=(5, 300, 6000 + n)[n % 3]) for n in range(900)))
     desk.write(labels([label("T2", False, 1, source="analyst"), label("T2", True, 2), label("T4")]))
-    resized = Desk()
-    for send in resizing.ledger([desk.join], 1):
-        resized.write(send.message)
+    resized = desk.resized()
     assert resized.explain(*desk.served) == desk.explain(*desk.served)
     assert resized.alerts(only_open=True) == desk.alerts(only_open=True) != ([], 0)
 
@@ -168,3 +170,24 @@ def test_a_cache_that_is_deleted_while_in_use_is_rebuilt_too(desk):
     shutil.rmtree(desk.folder.path)
     with pytest.raises(DamagedCache, match="rebuilding it"):
         desk.pay(payment("T1", amount=6000))
+
+
+def test_after_a_resize_a_label_with_no_time_still_counts_as_the_latest(desk):
+    desk.pay(payment("applied"))
+    desk.write(labels([label("applied", hours=2), label("early", hours=3)]))
+    resized = desk.resized()
+    resized.pay(payment("early"))
+    resized.write(labels([label("applied", False), label("early", False)]))
+    assert [each.verdict for each in resized.explain("applied", "early")] == ["good", "good"]
+
+
+def test_a_cache_that_a_resize_finds_damaged_is_deleted_so_that_the_next_try_rebuilds_it(desk):
+    desk.pay(*(payment(f"T{n}") for n in range(300)))
+    desk.join.close()
+    desk.open()
+    desk.join.cache._pages.clear()
+    [pages] = desk.folder.path.glob("*.pages")
+    pages.write_bytes(bytes(pages.stat().st_size))
+    with pytest.raises(DamagedCache):
+        desk.resized()
+    assert not desk.folder.path.exists()

@@ -15,7 +15,7 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import NewPartitions
 from msgspec import structs
 
-from pehra.errors import PehraError
+from pehra.errors import DamagedCache, PehraError
 from pehra.features.recent_ids import RecentIds
 from pehra.kafka.checkpoint import Checkpoint, checkpoint_key
 from pehra.kafka.cluster import Cluster
@@ -58,18 +58,24 @@ def resize(settings: Settings, partitions: int) -> Moved | None:
     old, new = (_with_partitions(settings, count) for count in (before, partitions))
     old.prepare()
     _grow(new)
+    try:
+        return _move(old, new, writer)
+    except DamagedCache:
+        raise PehraError("A disk cache was damaged, and has been deleted. Run the resize again.") from None
+
+
+def _move(old: Cluster, new: Cluster, writer: SoleWriter) -> Moved:
     with ExitStack() as stack:
         reader = stack.enter_context(old.reader("learn", hurried=True))
-        scoring, learning = (service(old, Monitor(settings)) for service in (Scoring, Learning))
+        scoring, learning = (service(old, Monitor(old.settings)) for service in (Scoring, Learning))
         scoring.catch_up(reader)
         stages = Drain(old, reader, writer, stack).inner_stages([*scoring.jobs, *learning.jobs])
-        memories = [stage.memory for source in READ_FROM.values() for stage in stages[source]]
-        _refuse_loss(memories)
+        _refuse_loss([stage.memory for source in READ_FROM.values() for stage in stages[source]])
         moved = Moved(
             sum(len(stage.memory) for stage in stages[Stream.PAYMENTS]),
             sum(int(join.status()["cached_payments"]) for join in stages[Stream.LEDGER]),
         )
-        log.info("Writing %d partitions", partitions)
+        log.info("Writing %d partitions", new.settings.kafka.partitions)
         writer.commit(records_of(new, send) for send in _new_layout(old, new, reader, stages))
     for cache in learning.state_dir.path.glob("ledger-*"):
         shutil.rmtree(cache)

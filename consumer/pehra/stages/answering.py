@@ -112,10 +112,13 @@ class AnsweringJoin(Join):
 
     def carried_over(self) -> Iterator[CarriedOver]:
         for block in super().carried_over():
-            yield structs.replace(block, remarks=self._casebook.remarks(block.rows))
+            with self._guarded():
+                remarks = self._casebook.remarks(block.rows)
+            yield structs.replace(block, remarks=remarks)
 
     def label_history(self) -> Iterator[Array]:
-        return self._casebook.all_labels(BLOCK_ROWS)
+        with self._guarded():
+            yield from self._casebook.all_labels(BLOCK_ROWS)
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:

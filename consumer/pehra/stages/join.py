@@ -94,13 +94,18 @@ class Join(Stage[Entry]):
             case Suspects():
                 output.add_labels(labels.end_hold(message.release))
             case CarriedOver():
-                fresh = self._take_payments([message], output, conformed(message.known, KNOWN))
-                # What was learnt before the import or the resize must not mature again.
-                state.waiting -= fresh if message.maturity != IMMATURE else 0
-                state.half_mature += fresh if message.maturity == HALF_MATURE else 0
+                self._take_carried_over(message, output)
             case CarriedLabels():
                 state.outages, state.delays = message.outages, message.delays
                 output.add_labels(labels.adopt(conformed(message.rows, PENDING)))
+
+    def _take_carried_over(self, block: CarriedOver, output: JoinOutput) -> None:
+        """What was learnt before the warm start or the resize must not mature again."""
+        known = conformed(block.known, KNOWN)
+        fresh = self._take_payments([block], output, known)
+        self.state.waiting -= fresh if block.maturity != IMMATURE else 0
+        self.state.half_mature += fresh if block.maturity == HALF_MATURE else 0
+        self.state.note_earlier_labels(known["label_ms"])
 
     def _take_payments(self, blocks: Sequence[Scored], output: JoinOutput, known: Array | None = None) -> int:
         """Returns how many of them were not in the cache yet."""
@@ -141,12 +146,13 @@ class Join(Stage[Entry]):
             self._unsaved += _SNAPSHOT_ROWS // SEGMENTS_A_WINDOW  # so that expired files do not pile up
 
     def carried_over(self) -> Iterator[CarriedOver]:
-        """The whole cache, for a warm start: reports on the history will keep coming for a window."""
+        """The whole cache, for a warm start or a resize, since reports on it will keep coming for a window."""
         waiting = self.cache.stop - self.state.waiting
         edges = self.cache.start, waiting - self.state.half_mature, waiting, self.cache.stop
         for maturity, (first, stop) in zip((MATURE, HALF_MATURE, IMMATURE), pairwise(edges), strict=True):
             for start in range(first, stop, BLOCK_ROWS):
-                rows = self.cache.read(start, min(start + BLOCK_ROWS, stop))
+                with self._folder.guarded():
+                    rows = self.cache.read(start, min(start + BLOCK_ROWS, stop))
                 yield CarriedOver(rows.payments, self._basis.names, rows.codes, rows.known, maturity)
 
     def waiting_labels(self) -> Array:

@@ -66,6 +66,7 @@ class LabelMatcher:
 
     def adopt(self, labels: Array) -> Matched:
         """Take over labels that were waiting in another partition."""
+        self._state.note_earlier_labels(labels["time_ms"])
         return Matched(Counter(overflowed=self._waiting.add(labels)))
 
     def expire(self, payments_may_lag: bool) -> Matched:

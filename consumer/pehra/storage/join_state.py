@@ -47,6 +47,10 @@ class JoinCheckpoint(Struct):
         self.payments, self.waiting = self.payments + fresh, self.waiting + fresh
         self.in_backlog, self.idle_since_ms = bool(rows["backlog"][-1]) if len(rows) else self.in_backlog, 0
 
+    def note_earlier_labels(self, times_ms: Array) -> None:
+        """These came before a warm start or a resize. A new label with no time must count as later."""
+        self.label_ms = int(times_ms.max(initial=self.label_ms))
+
     def maturity(self, from_end: Array) -> Array:
         """IMMATURE, HALF_MATURE or MATURE, for the payments at these distances from the end of the cache."""
         maturity: Array = np.array([self.waiting, self.waiting + self.half_mature]).searchsorted(from_end)
