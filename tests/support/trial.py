@@ -162,7 +162,7 @@ class Trial(Deployment):
         return [wire.decode(value, Checkpoint) if value else Checkpoint(0) for value in values]
 
     def waiting(self):
-        return sum(wire.decode(c.state, JoinCheckpoint).waiting for c in self.checkpoints(Stream.LEDGER))
+        return sum(wire.decode(c.state, JoinCheckpoint).immature for c in self.checkpoints(Stream.LEDGER))
 
     def trained_version(self):
         return wire.decode(self.checkpoints(Stream.EXAMPLES, 1)[0].state, TrainCheckpoint).version

@@ -22,7 +22,7 @@ class Changes(NamedTuple):
 
 
 def of_labels(
-    payments: Array, codes: Array, known: Array, maturity: Array, labels: Array, places: Array, share: float
+    payments: Array, codes: Array, known: Array, maturity: Array, labels: Array, places: Array, sample: float
 ) -> tuple[Changes, dict[str, int]]:
     """Apply the labels, and count their outcomes. Label `i` is for the payment at `places[i]`.
 
@@ -30,10 +30,9 @@ def of_labels(
     that member, since otherwise the member will get the new verdict when it does.
     """
     rows = np.zeros(len(labels), EXAMPLE)
-    count, sampled, outcomes = _write_changes(payments, known, maturity, labels, places, share, rows)
-    return Changes(rows[:count], codes.take(sampled, axis=0)), dict(
-        zip(OUTCOMES.values(), outcomes.tolist(), strict=True)
-    )
+    count, sampled, outcomes = _write_changes(payments, known, maturity, labels, places, sample, rows)
+    counts = dict(zip(OUTCOMES.values(), outcomes.tolist(), strict=True))
+    return Changes(rows[:count], codes.take(sampled, axis=0)), counts
 
 
 @kernel
@@ -43,7 +42,7 @@ def _write_changes(
     maturity: Array,
     labels: Array,
     places: Array,
-    share: float,
+    sample: float,
     examples: Array,
 ) -> tuple[int, Array, Array]:
     count, kept, sampled, outcomes = 0, 0, np.empty_like(places), np.zeros(_OUTCOME_COUNT, np.int64)
@@ -58,7 +57,7 @@ def _write_changes(
             example.updates_reputation = True
             example.updates_weights = maturity[at] != IMMATURE
             example.updates_patient = maturity[at] == MATURE
-            example.sampled, sampled[kept] = _sampled(example, share), at
+            example.sampled, sampled[kept] = _sampled(example, sample), at
             count, kept = count + 1, kept + (example.sampled > 0)
     return count, sampled[:kept], outcomes
 
@@ -67,27 +66,28 @@ def _write_changes(
 def count_due(payments: Array, known: Array, silent_before_ms: int, now_ms: int) -> int:
     """How many payments come before the first that cannot mature yet."""
     for i, payment in enumerate(payments):
-        # A payment cannot have come after its clock. One whose clock was later set back would wait for ever.
-        waits = silent_before_ms <= min(payment.time_ms, payment.clock_ms) <= now_ms + DAY_MS
+        paid_ms = min(payment.time_ms, payment.clock_ms)  # It cannot have been made after it arrived.
+        # A payment far ahead of now came before the clock was set back, and would hold up the rest for ever.
+        waits = silent_before_ms <= paid_ms <= now_ms + DAY_MS
         if known[i].label == UNKNOWN and waits and reportable(payment, known[i]):
             return i
     return len(payments)
 
 
 def of_matured(
-    payments: Array, codes: Array, known: Array, share: float, first: bool, patient: int
+    payments: Array, codes: Array, known: Array, sample: float, first: bool, patient: int
 ) -> Changes:
     """An example for each payment that matures. `first` says whether it is the payment's first example.
 
     The first `patient` of them serve the patient member.
     """
     rows = np.zeros(len(payments), EXAMPLE)
-    return Changes(rows, codes.take(_write_matured(payments, known, first, patient, share, rows), axis=0))
+    return Changes(rows, codes.take(_write_matured(payments, known, first, patient, sample, rows), axis=0))
 
 
 @kernel
 def _write_matured(
-    payments: Array, known: Array, first: bool, patient: int, share: float, examples: Array
+    payments: Array, known: Array, first: bool, patient: int, sample: float, examples: Array
 ) -> Array:
     kept, sampled = 0, np.empty(len(payments), np.int64)
     for i, payment in enumerate(payments):
@@ -96,22 +96,24 @@ def _write_matured(
         example.now = verdict(payment, known[i], True)
         example.updates_reputation = first and known[i].label == UNKNOWN
         example.updates_weights, example.updates_patient = first, i < patient
-        example.sampled, sampled[kept] = _sampled(example, share), i
+        example.sampled, sampled[kept] = _sampled(example, sample), i
         kept += example.sampled > 0
     return sampled[:kept]
 
 
 @kernel
-def _sampled(example: Record, share: float) -> float:
+def _sampled(example: Record, sample: float) -> float:
     """How many payments the example stands for in learning, or 0 if its features are left behind.
 
-    Every fraud and correction is kept, and of good payments `share` plus ten times their score. The draw is
-    the id's hash, so a rerun keeps the same ones. A report that comes before its payment matures keeps its
-    features too, because after a drift alarm the trainer learns reports at once.
+    Every fraud and correction is kept, and a good payment with a chance of `sample` plus ten times its
+    score. The draw is the id's hash, so a rerun keeps the same ones. A report on an immature payment keeps
+    its features too, because after a drift alarm the trainer learns reports at once.
     """
     if example.now == FRAUD:
         return 1.0
     if not (example.updates_weights or example.updates_patient):
         return 0.0
-    chance = 1.0 if example.was == FRAUD else min(share + 10 * sigmoid(float(example.payment.margin)), 1.0)
+    if example.was == FRAUD:
+        return 1.0
+    chance = min(sample + 10 * sigmoid(float(example.payment.margin)), 1.0)
     return 1 / chance if np.uint32(example.payment.id[1]) < chance * 2.0**32 else 0.0

@@ -22,7 +22,7 @@ class OutageDetector(Struct):
     def note_report(self, now_ms: int) -> None:
         gap_ms = max(now_ms - self.last_ms, 0) if self.first_ms else 0
         remembered_ms = self.longest_gap_ms * 0.5 ** (gap_ms / _MEMORY_MS)
-        usual_ms = float(min(gap_ms, self._limit_ms()))  # or one outage would hide the next
+        usual_ms = float(min(gap_ms, self._limit_ms()))  # An outage must not count as a usual gap.
         self.longest_gap_ms = max(remembered_ms, usual_ms)
         if self.first_ms:
             self.gaps = min(self.gaps + 1, _MEMORY_GAPS)

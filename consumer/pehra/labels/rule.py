@@ -15,6 +15,7 @@ KNOWN = np.dtype(
         ("let_through", "?"),  # Pehra answered block, but too late for the gateway
     ]
 )
+"""What labels have said of a payment. Segments store the bare bytes, so any change is a new format."""
 
 SHARED_ID = 255
 """Stands in place of a label when another payment has the same id; see `shared_ids.py`."""
@@ -81,6 +82,6 @@ def _apply_news(known: Record, label: Record) -> int:
     if label.verdict == LET_THROUGH:
         known.let_through = True
         return MARKED_THROUGH
-    if known.label == FRAUD and known.label_ms == label.time_ms:  # a later label would have replaced it
+    if known.label == FRAUD and known.label_ms == label.time_ms:  # No later label has confirmed the report.
         known.label = known.label_ms = known.rank = 0
     return WITHDRAWN

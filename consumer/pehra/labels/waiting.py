@@ -124,6 +124,7 @@ class WaitingLabels:
 
 @kernel
 def _schedule(rows: Array, earlier: Array, newest: Array) -> tuple[int, int]:
+    """Schedule each chain of EARLY labels. Returns how many they were, and when the first is due."""
     count, due_ms = 0, _NEVER
     for slot in newest:
         while slot != ABSENT:

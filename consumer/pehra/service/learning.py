@@ -61,7 +61,7 @@ class Learning(Service):
 
     @property
     def shared_settings(self) -> dict[str, str]:
-        """Members with different topics of labels would each take the other's for gone."""
+        """A mark lists the label topics, so learners whose lists differ would drop each other's progress."""
         return super().shared_settings | {"input.label_topics": " ".join(sorted(label_topics(self.settings)))}
 
     @property
@@ -110,6 +110,7 @@ class Learning(Service):
         return Job(key, key, decoding.incoming, route, watches_end=True)
 
     def _mark(self, topic: str, partition: int) -> LabelProgress:
+        """What this learner knows of the deployment. `RouteLabels` fills in the fields that are zero here."""
         states = [join.state for join in list(self._joins.values())] or [JoinCheckpoint()]
         latest = max(states, key=lambda state: state.time.settled_ms)
         topics = tuple(label_topics(self.settings))

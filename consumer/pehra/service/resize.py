@@ -147,7 +147,7 @@ def _first_checkpoints(
 
 
 def _restamped(old: Cluster, reader: Reader, count: int) -> Iterator[Send]:
-    """The stages that are not dealt anew keep their places, such as those in the user's topics."""
+    """Every checkpoint, with the new number of partitions. Those of the inner stages are replaced later."""
     routes = checkpoint_key(old, Stream.TRANSACTIONS, 0).removesuffix("0")
     for key, value in reader.latest(old.name(Stream.CHECKPOINTS)).items():
         if isinstance(at := wire.decode(value, Checkpoint | Start | manifest.Manifest), Checkpoint):
@@ -159,7 +159,7 @@ def _restamped(old: Cluster, reader: Reader, count: int) -> Iterator[Send]:
 
 
 def _cleared(old: Cluster, stream: Stream, reader: Reader, count: int) -> Iterator[Send]:
-    """A tombstone for all that is saved. Only a warm start's note holds for every partition, new ones too."""
+    """A tombstone for all that is saved, except that a warm start's note is copied to every new partition."""
     for partition in range(old.settings.kafka.partitions):
         values = reader.latest(old.name(stream), partition)
         replayed = values.pop(b"replayed", None)

@@ -41,27 +41,27 @@ def import_model(settings: Settings, model: ModelFile, file: Path) -> Imported:
     control = Control(settings)
     with cluster.reader("learn") as reader:
         checkpoints = stored.Checkpoints(cluster, reader)
-    scored = control.running("score") or any(map(checkpoints.any_of, (Stream.BY_PAYEE, Stream.PAYMENTS)))
-    learnt = control.running("learn") or checkpoints.any_of(Stream.LEDGER)
+    has_scored = control.running("score") or any(map(checkpoints.any_of, (Stream.BY_PAYEE, Stream.PAYMENTS)))
+    has_learnt = control.running("learn") or checkpoints.any_of(Stream.LEDGER)
 
-    history, now_ms = None if scored else model.warm_start, time.time_ns() // 1_000_000
+    history, now_ms = None if has_scored else model.warm_start, time.time_ns() // 1_000_000
     if history:
         _refuse_second_history(cluster, history)
         publish(cluster, deal(history, settings, now_ms))
-    elif settings.kafka.shadow and not scored:
+    elif settings.kafka.shadow and not has_scored:
         # The model may know how the earlier payments turned out, which would flatter it in a comparison.
         skip_history(cluster, "score", Stream.TRANSACTIONS, now_ms)
-    if not learnt:  # an import would replace a rollback that is still queued
+    if not has_learnt:  # The import would otherwise replace a rollback that is still queued.
         obey_queued_commands(cluster)
     served = control.adopt(model.snapshot, origin)
-    if not (learnt or served):  # scorers can then serve the model before any learner has started
+    if not (has_learnt or served):  # So that scorers can serve the model before any learner has started.
         obey_queued_commands(cluster)
-    if (history and control.running("score")) or (not learnt and control.running("learn")):
+    if (history and control.running("score")) or (not has_learnt and control.running("learn")):
         raise PehraError(
             "Pehra was started during the import, and may have read only a part of it. Import again for "
             "the model; for payer profiles, import under another --prefix before anything starts."
         )
-    return Imported(served or not learnt, history is not None, weights_only)
+    return Imported(served or not has_learnt, history is not None, weights_only)
 
 
 def _settings_behind(model: ModelFile, file: Path, cluster: Cluster) -> Settings:
@@ -91,7 +91,7 @@ def _without_hashes(model: ModelFile, cluster: Cluster) -> ModelFile:
 
 
 def _refuse_second_history(cluster: Cluster, history: WarmStartState) -> None:
-    """The ledger cannot give back the first one's last payments, and they would be learnt."""
+    """The first history's payments cannot be taken out of the ledger, so both would be learnt."""
     if (earlier := stored.replayed(cluster)) and earlier.digest != history.digest:
         raise PehraError(
             "An earlier import loaded another history here, and the two would mix. "

@@ -92,7 +92,7 @@ class AnsweringJoin(Join):
 
     def _explain(self, id: str, serial: int) -> Explanation:
         rows, [codes], [known] = self.cache.read(serial, serial + 1)
-        row, matured = rows[0], serial < self.cache.stop - self.state.waiting
+        row, matured = rows[0], serial < self.cache.stop - self.state.immature
         verdict = rule.verdict(row, known, matured)
         return Explanation(
             **structs.asdict(self._casebook.remark(rows).served(id, rows)),
@@ -128,8 +128,9 @@ class AnsweringJoin(Join):
     # Recovery
 
     def redo(self, messages: Sequence[LedgerEntry], offsets: Sequence[int]) -> None:
-        self.step([m for m in messages if not isinstance(m, Question)], Turn(0, offsets[-1] + 1))
-        self.committed()
+        """Questions are left out, since their answers have been committed."""
+        entries: list[Any] = [message for message in messages if not isinstance(message, Question)]
+        super().redo(entries, offsets)
 
     def _snapshot(self) -> None:
         with self._guarded():
@@ -142,6 +143,7 @@ class AnsweringJoin(Join):
 
 
 def _parts(items: list[Any]) -> list[list[Any]]:
+    """There is always one part, since even a question that finds nothing needs an answer."""
     return [items[start : start + _ITEMS_AN_ANSWER] for start in range(0, len(items) or 1, _ITEMS_AN_ANSWER)]
 
 
@@ -161,5 +163,6 @@ def _decider(row: np.void) -> str:
 
 
 def _threshold(rows: Array) -> float | None:
+    """None if format 1 stored the row, the model was warming up, or the day's alerts were spent."""
     recorded = rows["decided_by"][0] and rows["warm"][0] and rows["review_margin"][0] < math.inf
     return float(score_of(rows["review_margin"])[0]) if recorded else None

@@ -2,7 +2,7 @@
 
 A *mark* is a `LabelProgress` message: it says how far the labels have been read.
 
-Payments send nothing. Examples are made only at a block of labels or at a mark, which have their places in
+A payment's arrival makes no example. Only a block of labels or a mark does, and those have their places in
 the ledger. So the output depends on the ledger alone, not on its batching or on when it was rebuilt.
 """
 
@@ -47,9 +47,9 @@ _IDLE_MS = 10 * SECOND_MS
 """After this long with no payment, the guard stops waiting for payments to explain the parked reports."""
 
 _SNAPSHOT_ROWS, _MESSAGE_COST_ROWS = 250_000, 50
-"""A snapshot is taken before the redo after a crash would cost more than this many rows do.
+"""A snapshot is taken once a redo would have this many rows to go over. Each message counts as 50 more.
 
-Expired segments are deleted after a snapshot. Marks count as rows, so one is taken even with no traffic.
+Marks are messages, so snapshots are taken even with no traffic. Only then are expired segments deleted.
 """
 
 
@@ -64,7 +64,7 @@ class Join(Stage[Entry]):
             self.cache = Cache(folder.path, basis, snapshot.cache, self._buffer_rows)
         self.state, self._offset = snapshot.state, snapshot.offset
         self._waiting = WaitingLabels(snapshot.labels)
-        self._unsaved, self._is_committed = 0, True
+        self._unsaved_rows, self._is_committed = 0, True
 
     def step(self, messages: Sequence[Entry], turn: Turn) -> Outcome:
         # No commit follows an idle step, so it must not keep `close` from saving the cache.
@@ -80,7 +80,7 @@ class Join(Stage[Entry]):
                     for message in run:
                         self._take(message, labels, output)
         self._offset = turn.offset
-        self._unsaved += _MESSAGE_COST_ROWS * len(messages)
+        self._unsaved_rows += _MESSAGE_COST_ROWS * len(messages)
         return output.finish()
 
     def _take(self, message: Entry, labels: LabelMatcher, output: JoinOutput) -> None:
@@ -90,7 +90,7 @@ class Join(Stage[Entry]):
                 self._take_mark(message, labels, output)
             case Labels():
                 output.add_labels(labels.take(message.rows))
-                self._unsaved += len(message.rows)
+                self._unsaved_rows += len(message.rows)
             case Suspects():
                 output.add_labels(labels.end_hold(message.release))
             case CarriedOver():
@@ -103,7 +103,7 @@ class Join(Stage[Entry]):
         """What was learnt before the warm start or the resize must not mature again."""
         known = conformed(block.known, KNOWN)
         fresh = self._take_payments([block], output, known)
-        self.state.waiting -= fresh if block.maturity != IMMATURE else 0
+        self.state.immature -= fresh if block.maturity != IMMATURE else 0
         self.state.half_mature += fresh if block.maturity == HALF_MATURE else 0
         self.state.note_earlier_labels(known["label_ms"])
 
@@ -119,7 +119,7 @@ class Join(Stage[Entry]):
         self._waiting.match(payments["id"])
         self.state.note_payments(payments, fresh)
         output.count_repeats(len(payments) - fresh)
-        self._unsaved += len(payments)
+        self._unsaved_rows += len(payments)
         return fresh
 
     def _take_mark(self, mark: LabelProgress, labels: LabelMatcher, output: JoinOutput) -> None:
@@ -140,15 +140,15 @@ class Join(Stage[Entry]):
         state, window_ms = self.state, self._settings.window_ms
         self.cache.age(state.time.now_ms, window_ms)
         # Payments that are not mature yet leave only if the reports have stopped for a whole window.
-        keep_from = self.cache.stop - (0 if reports_stopped else state.waiting + state.half_mature)
+        keep_from = self.cache.stop - (0 if reports_stopped else state.immature + state.half_mature)
         if self.cache.expire(min(state.time.settled_ms, read_ms) - window_ms, state.time.now_ms, keep_from):
             state.forget_expired(self.cache.stop - self.cache.start)
-            self._unsaved += _SNAPSHOT_ROWS // SEGMENTS_A_WINDOW  # so that expired files do not pile up
+            self._unsaved_rows += _SNAPSHOT_ROWS // SEGMENTS_A_WINDOW  # so that expired files do not pile up
 
     def carried_over(self) -> Iterator[CarriedOver]:
-        """The whole cache, for a warm start or a resize, since reports on it will keep coming for a window."""
-        waiting = self.cache.stop - self.state.waiting
-        edges = self.cache.start, waiting - self.state.half_mature, waiting, self.cache.stop
+        """The whole cache, for a warm start or a resize, since reports on it keep coming for a window."""
+        first_immature = self.cache.stop - self.state.immature
+        edges = self.cache.start, first_immature - self.state.half_mature, first_immature, self.cache.stop
         for maturity, (first, stop) in zip((MATURE, HALF_MATURE, IMMATURE), pairwise(edges), strict=True):
             for start in range(first, stop, BLOCK_ROWS):
                 with self._folder.guarded():
@@ -163,7 +163,7 @@ class Join(Stage[Entry]):
         read_ms = state.watermark.at(now_ms)
         return {
             "cached_payments": self.cache.stop - self.cache.start,
-            "waiting_payments": state.waiting,
+            "waiting_payments": state.immature,
             "suspect_labels": self._waiting.count(HELD),
             "reports_stopped": state.outages.alive_until(read_ms) < read_ms,
             "label_lag_seconds": (now_ms - max(read_ms, state.began_ms or now_ms)) / 1000,
@@ -178,7 +178,7 @@ class Join(Stage[Entry]):
     def committed(self) -> None:
         # Kafka commits before the disk: a cache that lags after a crash can catch up, one that leads cannot.
         self._is_committed = True
-        if self._unsaved >= _SNAPSHOT_ROWS:
+        if self._unsaved_rows >= _SNAPSHOT_ROWS:
             self._snapshot()
 
     def _snapshot(self) -> None:
@@ -187,7 +187,7 @@ class Join(Stage[Entry]):
                 JoinSnapshot(self._offset, self.state, self.cache.flush(), self._waiting.rows())
             )
             self.cache.tidy(self._folder.snapshot_path, self._folder.casebook_path)
-        self._unsaved = 0
+        self._unsaved_rows = 0
 
     def redo_from(self, checkpoint: bytes) -> int:
         return self._offset
@@ -203,7 +203,7 @@ class Join(Stage[Entry]):
         self.state.time = self.state.time if self.state.time.now_ms else rebuilt.time  # format 1 had none
 
     def close(self) -> None:
-        if self._is_committed and self._unsaved:
+        if self._is_committed and self._unsaved_rows:
             with suppress(DamagedCache, PehraError):  # the ledger has all that this would have saved
                 self._snapshot()
 
@@ -216,4 +216,4 @@ class ReplayJoin(Join):
     def _snapshot(self) -> None:
         with self._folder.guarded():
             self.cache.tidy(sync=False)
-        self._unsaved = 0
+        self._unsaved_rows = 0

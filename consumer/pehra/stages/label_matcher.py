@@ -70,6 +70,7 @@ class LabelMatcher:
         return Matched(Counter(overflowed=self._waiting.add(labels)))
 
     def expire(self, payments_may_lag: bool) -> Matched:
+        """Drop overdue labels. Early ones go an hour's worth at a time, since finding them takes a scan."""
         outcomes, settled_ms = Outcomes(), self._state.time.settled_ms
         outcomes["discarded"] = len(self._waiting.take(HELD, settled_ms))
         if not payments_may_lag and settled_ms - self._state.began_ms > self._settings.hold_ms:
@@ -77,7 +78,7 @@ class LabelMatcher:
         return Matched(outcomes)
 
     def _ready(self, labels: Array, due_ms: int, outcomes: Outcomes) -> tuple[Array, Array]:
-        """The labels that can be applied now, and their payments' serials. New ones that cannot are kept."""
+        """The labels that can be applied now, and their payments' serials. Other new labels go to wait."""
         serials = self._cache.find(labels["id"])
         absent, new = serials == ABSENT, labels["why"] == NOT_WAITING
         unready = absent | (new & (labels["time_ms"] > due_ms))
@@ -96,7 +97,7 @@ class LabelMatcher:
     ) -> tuple[Array, Array]:
         """Those that may be applied now. The rest are parked or held."""
         # News of an outcome comes from the payments themselves, so a broken feed of reports must not hold it.
-        state, judged = self._state, labels["verdict"] <= FRAUD
+        state, judged = self._state, labels["verdict"] <= FRAUD  # those that say fraud or good
         if not np.count_nonzero(judged):
             return labels, serials
         unexpected = self._unexpected(labels, serials)

@@ -20,14 +20,14 @@ _MOST_AT_A_MARK = 50_000
 
 def mature(cache: Cache, state: JoinCheckpoint, settings: LabelSettings, until_ms: int) -> Iterator[Changes]:
     """The examples that are due, given that every report until `until_ms` has been read."""
-    now_ms, first_waiting = state.time.now_ms, cache.stop - state.waiting
+    now_ms, first_immature = state.time.now_ms, cache.stop - state.immature
     patient_ms = until_ms - min(max(state.delays.most_within_ms, settings.wait_ms), settings.window_ms)
-    for due in _due(cache, first_waiting - state.half_mature, first_waiting, patient_ms, now_ms):
+    for due in _due(cache, first_immature - state.half_mature, first_immature, patient_ms, now_ms):
         state.half_mature -= len(due.payments)
         yield examples.of_matured(*due, settings.sample, first=False, patient=len(due.payments))
-    for due in _due(cache, first_waiting, cache.stop, until_ms - settings.wait_ms, now_ms):
+    for due in _due(cache, first_immature, cache.stop, until_ms - settings.wait_ms, now_ms):
         fully = 0 if state.half_mature else examples.count_due(due.payments, due.known, patient_ms, now_ms)
-        state.waiting -= len(due.payments)
+        state.immature -= len(due.payments)
         state.half_mature += len(due.payments) - fully
         yield examples.of_matured(*due, settings.sample, first=True, patient=fully)
 

@@ -149,7 +149,8 @@ class Cache:
     def expire(self, before_ms: int, now_ms: int, keep_from: int) -> bool:
         """Drop the segments that ended before this time, but no payment from serial `keep_from` on.
 
-        If one ended after `now_ms`, either its date or the clock is wrong. It goes when the next one does.
+        A segment that ended after `now_ms` has a wrong date, or the clock is wrong. It neither expires by
+        itself nor holds up later ones, and is dropped along with the next that expires.
         """
         expired = 0
         for count, (segment, following) in enumerate(pairwise(self._segments), 1):
@@ -197,6 +198,7 @@ class Cache:
         self._written = max(self._written, stop)
 
     def _seal(self) -> None:
+        """End the open segment at its last whole page. The payments after that begin the next."""
         extent, stop = self._segments[-1].extent, self._whole_pages_stop
         if stop == extent.start:
             extent.layout = self._layout

@@ -21,16 +21,16 @@ class JoinCheckpoint(Struct):
     outages: OutageDetector = field(default_factory=OutageDetector, name="rhythm")
     guard: Guard = field(default_factory=Guard)
     payments: int = 0
-    """How many have ever been cached."""
-    waiting: int = 0
+    """How many payments have ever been cached."""
+    immature: int = field(default=0, name="waiting")
     """How many, at the end of the cache, have not matured."""
     half_mature: int = field(default=0, name="between_turns")
     """How many, just before those, have matured for all but the patient member."""
     delays: ReportDelays = field(default_factory=ReportDelays)
     began_ms: int = 0
-    """The stream's first settled time."""
+    """The stream's first settled time. No early label is dropped until `labels.hold` after it."""
     label_ms: int = 0
-    """The latest time of any label."""
+    """The latest time of any label. A label with no time is dated just after it."""
     in_backlog: bool = False
     """Whether the last payment was part of a backlog."""
     backlog_ms: int = 0
@@ -43,9 +43,11 @@ class JoinCheckpoint(Struct):
     """When the first mark after the last payment was written, by the wall clock. 0 until there is one."""
 
     def note_payments(self, rows: Array, fresh: int) -> None:
+        """`fresh` of these SCORED rows were no repeats, and have been cached."""
         self.time.follow(rows)
-        self.payments, self.waiting = self.payments + fresh, self.waiting + fresh
-        self.in_backlog, self.idle_since_ms = bool(rows["backlog"][-1]) if len(rows) else self.in_backlog, 0
+        self.payments, self.immature = self.payments + fresh, self.immature + fresh
+        self.in_backlog = bool(rows["backlog"][-1]) if len(rows) else self.in_backlog
+        self.idle_since_ms = 0
 
     def note_earlier_labels(self, times_ms: Array) -> None:
         """These came before a warm start or a resize. A new label with no time must count as later."""
@@ -53,13 +55,13 @@ class JoinCheckpoint(Struct):
 
     def maturity(self, from_end: Array) -> Array:
         """IMMATURE, HALF_MATURE or MATURE, for the payments at these distances from the end of the cache."""
-        maturity: Array = np.array([self.waiting, self.waiting + self.half_mature]).searchsorted(from_end)
+        maturity: Array = np.array([self.immature, self.immature + self.half_mature]).searchsorted(from_end)
         return maturity
 
     def forget_expired(self, cached: int) -> None:
         """Payments that have left the cache, which now has this many, can no longer mature."""
-        self.waiting = min(self.waiting, cached)
-        self.half_mature = min(self.half_mature, cached - self.waiting)
+        self.immature = min(self.immature, cached)
+        self.half_mature = min(self.half_mature, cached - self.immature)
 
     def note_mark(self, mark: LabelProgress, window_ms: int) -> None:
         time = self.time

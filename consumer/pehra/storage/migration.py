@@ -10,6 +10,7 @@ from msgspec import Struct
 from pehra.arrays import conformed
 from pehra.compiled import Array
 from pehra.errors import DamagedCache
+from pehra.index import ABSENT
 from pehra.labels.rule import KNOWN
 from pehra.labels.waiting import EARLY, HELD, PARKED, PENDING, WaitingLabels
 from pehra.messages import wire
@@ -115,5 +116,5 @@ def _waiting_labels(database: Any, stored: _Stored, cache: Cache) -> WaitingLabe
             labels = conformed(np.frombuffer(data, _LABEL), PENDING)
             labels["time_ms"][labels["time_ms"] == 0] = stored.state.time.now_ms
             # An early label stayed in its blob after its payment had come and it had been applied.
-            waiting.put(labels[(cache.find(labels["id"]) < 0) | (why != EARLY)], why, hour * HOUR_MS)
+            waiting.put(labels[(cache.find(labels["id"]) == ABSENT) | (why != EARLY)], why, hour * HOUR_MS)
     return waiting

@@ -18,14 +18,14 @@ _IDLE_CACHE_S = 24 * 3600
 
 
 class StateDir:
-    """Its identity makes the transactional id: replicas must differ in it, and a restart should keep it."""
+    """Its random `identity` is part of the transactional id, which a restart keeps and no replica shares."""
 
     def __init__(self, state_dir: Path, name: str) -> None:
         self._state_dir, self._name = state_dir, name
         self._claim()
 
     def moved(self) -> bool:
-        """Claim a folder afresh if this one has been deleted, since another process could then take it."""
+        """Whether the folder was deleted. If so a new one is claimed, since the lock went with the old."""
         with suppress(OSError):
             if os.path.samestat((self.path / "identity").stat(), os.fstat(self._file.fileno())):
                 return False
