@@ -8,7 +8,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from pehra.kafka.clients import SPOILT, refuse_if_denied, waiting
 from pehra.kafka.contract import Pace
-from pehra.kafka.job import Job, Key, Queue, records_from
+from pehra.kafka.job import Job, Key, Queue, count_before
 from pehra.kafka.task import Task
 
 _MOST_AT_ONCE = 10_000
@@ -92,7 +92,7 @@ class Intake:
     def _enqueue(self, key: Key, records: list[Message]) -> None:
         """Leaves out any seen before, since a new leader can cause a refetch."""
         task = self._tasks.get(key)
-        if task and (fresh := records_from(records, max(self._ends.get(key, 0), task.offset))):
+        if task and (fresh := records[count_before(records, max(self._ends.get(key, 0), task.offset)) :]):
             self._queues.setdefault(key, []).extend(fresh)
             self._ends[key] = (fresh[-1].offset() or 0) + 1
             self._fetched += 0 if task.job.is_hop else len(fresh)

@@ -64,5 +64,6 @@ class Job(NamedTuple):
         return self.partitions is None or partition < self.partitions
 
 
-def records_from(records: list[Message], offset: int) -> list[Message]:
-    return records[bisect_left(records, offset, key=lambda record: record.offset() or 0) :]
+def count_before(records: list[Message], offset: int) -> int:
+    """How many of one partition's records come before this offset."""
+    return bisect_left(records, offset, key=lambda record: record.offset() or 0)

@@ -12,7 +12,7 @@ from contextlib import suppress
 import numpy as np
 from confluent_kafka import Message
 
-from pehra.kafka.job import Key, Queue, records_from
+from pehra.kafka.job import Key, Queue, count_before
 from pehra.messages.formats.schema import RegistryDown
 from pehra.messages.incoming import Parser
 from pehra.messages.timekeeper import Timekeeper
@@ -45,10 +45,10 @@ class _QueueClock:
     def follow(self, queue: Queue) -> None:
         """Drop the samples of records that have passed the gate, and sample those that are new."""
         self._queue, kept = queue, self.offsets >= queue.records[0].offset()
-        fresh = records_from(queue.records, int(self.offsets[-1]) + 1) if kept.any() else queue.records
+        sampled = count_before(queue.records, int(self.offsets[-1]) + 1) if kept.any() else 0
         self.offsets, self.times_ms = self.offsets[kept], self.times_ms[kept]
         with suppress(RegistryDown):  # ROUTE will meet that too, and wait
-            if records := fresh[self.every - 1 :: self.every]:
+            if records := queue.records[sampled + self.every - 1 :: self.every]:
                 self._add(records)
 
     def _add(self, records: list[Message]) -> None:
@@ -68,7 +68,7 @@ class _QueueClock:
         passed, records = self.times_ms.searchsorted(until_ms, "right"), self._queue.records
         if passed == len(self.offsets):
             return len(records)
-        return len(records) - len(records_from(records, self.offsets[passed - 1] + 1)) if passed else 0
+        return count_before(records, int(self.offsets[passed - 1]) + 1) if passed else 0
 
 
 class BacklogGate:
