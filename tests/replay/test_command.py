@@ -4,6 +4,7 @@ import subprocess
 import sys
 from datetime import datetime
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import polars as pl
@@ -12,7 +13,7 @@ from sklearn import metrics
 
 from pehra.errors import PehraError
 from pehra.model.file import read_model
-from pehra.replay import scores_file
+from pehra.replay import job, scores_file
 from pehra.replay.report import report_on_frames
 from pehra.settings import Settings
 from tests.support.backtests import backtest, history, replay, write
@@ -189,6 +190,13 @@ def test_a_saved_model_has_learnt_the_labels_that_came_after_the_last_payment(tm
     payments = history()[0].head(5000)  # two days, so no label of a week's delay is due yet
     replay(write(payments, tmp_path / "payments.csv"), "--save-model", tmp_path / "model")
     assert read_model(tmp_path / "model").snapshot.learner.tally.frauds == payments["fraud"].sum()
+
+
+def test_a_saved_model_has_its_key_even_if_the_grading_is_interrupted(tiny, tmp_path, monkeypatch):
+    assert "Wrote whole, whole.key." in replay(tiny(), "--save-model", "whole").stdout
+    monkeypatch.setattr(job, "grade", Mock(side_effect=KeyboardInterrupt))
+    assert replay(tiny(), "--save-model", "model").exit_code
+    assert (tmp_path / "model").exists() and (tmp_path / "model.key").exists()
 
 
 def test_frames_give_a_page_too(tmp_path):

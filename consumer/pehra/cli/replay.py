@@ -15,7 +15,6 @@ from pehra.settings.section import parse_duration
 
 if TYPE_CHECKING:
     from pehra.replay.grading.findings import Findings
-    from pehra.replay.job import ReplayJob
     from pehra.replay.run import OnProgress
 
 _READING, _WRITING = "Reading your files", "Results"
@@ -75,7 +74,8 @@ def replay(
         "time_format": time_format,
     }
     given = settings = load_settings(config, {"input": reading})
-    if save_model and not given.secret:  # a deployment that starts from this model takes over its key
+    key_file = keys.key_file(save_model) if save_model and not given.secret else None
+    if save_model and key_file:  # a deployment that starts from this model takes over its key
         settings = keys.read_beside(save_model, given) or keys.with_new_key(given)
     job = ReplayJob(
         settings=settings,
@@ -92,11 +92,14 @@ def replay(
         model=save_model,
         rejects=rejects,
     )
+
+    def save_key() -> None:
+        if save_model and key_file:
+            keys.write_beside(save_model, settings)
+
     with _progress_bar() as progress:
-        findings = job.run(progress)
-    if save_model and not given.secret:
-        keys.write_beside(save_model, settings)
-    _show(findings, job, as_json)
+        findings = job.run(progress, save_key)
+    _show(findings, [scores, inputs, report, save_model, key_file], as_json)
 
 
 def _delay_ms(text: str | None) -> int | None:
@@ -116,7 +119,7 @@ def _progress_bar() -> Iterator["OnProgress"]:
         yield lambda doing, share: bar.update(task, description=doing, completed=share)
 
 
-def _show(findings: "Findings", job: "ReplayJob", as_json: bool) -> None:
+def _show(findings: "Findings", written: list[Path | None], as_json: bool) -> None:
     """Rejected rows are printed last, and on stderr, so that neither scrolling nor a pipe hides them."""
     from msgspec import json
     from rich.console import Console
@@ -129,9 +132,9 @@ def _show(findings: "Findings", job: "ReplayJob", as_json: bool) -> None:
     else:
         for part in summary(findings):
             console.print(part)
-        if written := [str(path) for path in (job.scores, job.inputs, job.report, job.model) if path]:
-            console.print(f"Wrote {', '.join(written)}.")
-        if findings.comparison and not job.with_rivals:
+        if any(written):
+            console.print(f"Wrote {', '.join(str(path) for path in written if path)}.")
+        if findings.comparison and not findings.detail:
             console.print("Add --report FILE to compare with a frozen and a retrained model.")
     sys.stdout.flush()
     for rejected in findings.rejected:

@@ -1,5 +1,6 @@
 """All that `pehra replay` does, from paths to findings."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,11 +36,14 @@ class ReplayJob:
     model: Path | None
     rejects: Path | None
 
-    def run(self, progress: OnProgress) -> Findings:
+    def run(self, progress: OnProgress, model_saved: Callable[[], None]) -> Findings:
+        """`model_saved` is called before the grading, which is slow and may be interrupted."""
         self._check(self.rejects)
         progress("Reading", 0)
         feed, rejected = self._read()
         run, truth = self._replay(feed, progress), find_ground_truth(feed)
+        if self.model:
+            model_saved()
         if self.scores:
             write_scores(run, truth, self.scores)
         findings = grade(run, truth, self.payments.name, rejected, progress)
