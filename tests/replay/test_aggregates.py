@@ -86,8 +86,8 @@ def test_inputs_has_each_feature_and_aggregate_unrounded_and_in_rupees(tmp_path,
         ([{"of": None}], "sharers needs `of`"),
         ([{"window": "400d"}], "sharers has a window of over 366 days"),
         ([{"by": "mcc"}], "by: Input should be 'payer', 'payee' or 'device'"),
-        ([{}, {}], "two are named sharers"),
-        ([{"name": f"a{n}"} for n in range(33)], "at most 32"),
+        ([{}, {}], "2 aggregates are named 'sharers'"),
+        ([{"name": f"a{n}"} for n in range(33)], "the limit is 32"),
     ],
 )
 def test_a_faulty_declaration_is_refused_at_load(changes, complaint):

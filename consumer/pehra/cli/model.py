@@ -28,7 +28,10 @@ def list_(
     cluster = control(config, bootstrap, prefix, shadow).cluster
     state = stored.trainer_checkpoint(cluster)
     queued = [command for _, command in stored.inbox(cluster, state).since(0)]
-    print(history_as_json(state, queued)) if as_json else print_history(state, queued, cluster.settings)
+    if as_json:
+        print(history_as_json(state, queued))
+    else:
+        print_history(state, queued, cluster.settings)
 
 
 @model.command()

@@ -60,10 +60,8 @@ def _named(command: Command) -> str:
 
 def print_model(model: ModelFile, settings: Settings) -> None:
     state = model.snapshot.learner
-    tally, profiles = (
-        state.tally,
-        f" and {model.warm_start.payers:,} payer profiles" if model.warm_start else "",
-    )
+    tally = state.tally
+    profiles = f" and {model.warm_start.payers:,} payer profiles" if model.warm_start else ""
     until = f", up to {local_time(tally.hour * HOUR_MS, settings)}" if tally.hour else ""
     print(f"Learnt from {tally.frauds:,.0f} frauds and about {tally.goods:,.0f} good payments{until}.")
     print(f"It holds {len(model.snapshot.reputations):,} reputations{profiles}.")

@@ -57,17 +57,17 @@ def quieten_collector() -> None:
 
 def stop_on_signal() -> Event:
     """Listens on a thread, because Python runs no handler while a call waits for a broker that is down."""
-    stop, (heard, told) = Event(), os.pipe()
+    stop, (read_end, write_end) = Event(), os.pipe()
 
     def listen() -> None:
-        os.read(heard, 1)
+        os.read(read_end, 1)
         stop.set()
         time.sleep(_GRACE_S)
         log.warning("Stopping now. The next start will redo what is not committed.")
         os._exit(0)
 
-    os.set_blocking(told, False)
-    signal.set_wakeup_fd(told)
+    os.set_blocking(write_end, False)
+    signal.set_wakeup_fd(write_end)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: None)
     Thread(target=listen, name="signals", daemon=True).start()

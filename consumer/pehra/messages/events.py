@@ -65,7 +65,7 @@ def upgrade_rows(message: Any, dtype: np.dtype[Any]) -> None:
         return
     stored, payments = (r["payment"] if "payment" in (dtype.names or ()) else r for r in (message.rows, rows))
     if "clock_ms" in set(payments.dtype.names or ()) - set(stored.dtype.names or ()):
-        # Format 1 judged no date at the door, so these rows may move time but must not delete anything.
+        # Format 1 did not check dates. A clock in doubt moves time on, but a wrong one expires no state.
         payments["stated_ms"] = payments["clock_ms"] = payments["time_ms"]
         payments["clock_in_doubt"] = True
     structs.force_setattr(message, "rows", rows)

@@ -119,10 +119,10 @@ class PaymentReader(EventReader):
         ids = batch.read(fields["id"])
         rows["time_ms"] = self._times_ms(batch)
         for name in ("payer", "payee", "device", "kind", "channel", "mcc"):
-            if type(column := batch.read(fields[name])) is not int or column:
+            if _has_values(column := batch.read(fields[name])):
                 rows[name] = column
         rows["amount_paise"] = self.money.paise(batch, fields["amount"], fields["currency"])
-        if type(outcomes := batch.read(fields["outcome"])) is not int or outcomes:
+        if _has_values(outcomes := batch.read(fields["outcome"])):
             outcomes = np.asarray(outcomes)
             rows["failed"], rows["went_through"] = outcomes == FAILED, outcomes == WENT_THROUGH
         signals = {name: np.full(len(rows), batch.read(field), float) for name, field in self.signals.items()}
@@ -184,6 +184,11 @@ class LabelReader(EventReader):
         rows, ids = rows[places], [ids[place] for place in places.tolist()]
         rows["id"] = hash_ids(ids)
         return rows, ids, np.array(batch.indexes, np.intp)[places]
+
+
+def _has_values(read: Any) -> bool:
+    """`Batch.read` gives a lone 0 for a field that no row has, and rows start as zeros."""
+    return type(read) is not int or read != 0
 
 
 def _zone_name(value: Any) -> str:

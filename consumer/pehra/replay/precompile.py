@@ -25,7 +25,7 @@ from pehra.units import DAY_MS, HOUR_MS
 
 
 def precompile(settings: Settings, learning: bool) -> None:
-    """Also finds the settings that only a stage can check."""
+    """It also builds every stage, so a setting that one of them refuses fails here, at the start."""
     _parse(settings)
     _hop(settings)
     pipeline = Pipeline(settings)
@@ -63,7 +63,7 @@ def _learn(pipeline: Pipeline, scored: Array) -> None:
 
 
 def _hop(settings: Settings) -> None:
-    """What the pipeline has no need of, since its payments cannot pass each other or come twice."""
+    """Tickets and the check for resends. A Pipeline uses neither, so its payments would not compile them."""
     payments = Payments(np.ones(1, PAYMENT), [""], {})
     payments.recalled[ticket_name("payer")] = Dispenser(1).issue(payments.rows, "payer")
     stamp_origin(payments, 1, np.arange(1))

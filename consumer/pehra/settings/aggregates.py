@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, model_validator
 
 from pehra.settings.operations import OPERATIONS, Operation
-from pehra.settings.section import Duration, Section, setting
+from pehra.settings.section import Duration, Section, check_names, setting
 from pehra.units import DAY_MS
 
 MAX_AGGREGATES = 32
@@ -47,11 +47,7 @@ class Aggregate(Section):
 
 
 def _few_and_distinct(aggregates: tuple[Aggregate, ...]) -> tuple[Aggregate, ...]:
-    if len(aggregates) > MAX_AGGREGATES:
-        raise ValueError(f"declare at most {MAX_AGGREGATES}")
-    names = [aggregate.name for aggregate in aggregates]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise ValueError(f"two are named {twice[0]}")
+    check_names([aggregate.name for aggregate in aggregates], "aggregates", MAX_AGGREGATES)
     return aggregates
 
 

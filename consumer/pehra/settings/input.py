@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, PositiveFloat, StringConstraints, model_validator
 
-from pehra.settings.section import Section, TopicName, setting
+from pehra.settings.section import Section, TopicName, check_names, setting
 from pehra.units import DEFAULT_CURRENCY
 
 MAX_SIGNALS = 64
@@ -75,7 +75,5 @@ class Signals(Section):
 
     @model_validator(mode="after")
     def _few_and_distinct(self) -> Self:
-        names = self.numeric + self.categorical
-        if len(set(names)) < len(names) or len(names) > MAX_SIGNALS:
-            raise ValueError(f"name at most {MAX_SIGNALS} signals, each once")
+        check_names(self.numeric + self.categorical, "signals", MAX_SIGNALS)
         return self

@@ -1,7 +1,6 @@
 """Rules as they are written, in the settings or in a file of their own."""
 
 import re
-from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -13,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from pehra.settings.section import Section, setting
+from pehra.settings.section import Section, check_names, setting
 
 MAX_RULES = 128
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
@@ -55,11 +54,7 @@ class Rule(Section):
 
 
 def few_and_distinct(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
-    if len(rules) > MAX_RULES:
-        raise ValueError(f"there are {len(rules):,} rules, and the limit is {MAX_RULES}")
-    for name, count in Counter(rule.name for rule in rules).items():
-        if count > 1:
-            raise ValueError(f"{count} rules are named {name!r}; give each a name of its own")
+    check_names([rule.name for rule in rules], "rules", MAX_RULES)
     return rules
 
 

@@ -1,6 +1,8 @@
 """What every section of the settings is made of."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -20,6 +22,15 @@ def parse_duration(text: object) -> int:
     if not found:
         raise ValueError(f"{text!r} is not a length of time; give a number and a unit, like 90s, 12h or 7d")
     return round(float(found[1]) * _UNITS_MS[found[2]])
+
+
+def check_names(names: Sequence[str], plural: str, most: int) -> None:
+    """For a list of things that the user declares by name."""
+    if len(names) > most:
+        raise ValueError(f"there are {len(names):,} {plural}, and the limit is {most}")
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"{count} {plural} are named {name!r}; give each a name of its own")
 
 
 Duration = Annotated[int, BeforeValidator(parse_duration), Field(gt=0)]

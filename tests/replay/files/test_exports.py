@@ -283,5 +283,5 @@ def test_columns_are_kept_as_text_in_the_order_of_the_payments(tmp_path):
         None,
         "Goa",
     ]
-    with pytest.raises(PehraError, match=r"no column for town.*'City'"):
+    with pytest.raises(PehraError, match=r"no column for 'town'\. .*'City'\.$"):
         read_payments(tmp_path / "p.csv", Settings(), ["town"])

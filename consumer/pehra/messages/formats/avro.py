@@ -16,10 +16,10 @@ from pehra.messages.formats.avro_machine import STEP, Op, transcode
 from pehra.messages.formats.schema import Decode, Schema, each_decoded
 from pehra.messages.formats.shape import Shape
 
-# How much of a value is wanted, unless a Shape says so.
 NOTHING, PLAIN, WHOLE = range(3)
-"""WHOLE takes a record's plain fields too, as an amount with its scale has them."""
 Wanted = Shape | int
+"""How much of a value to keep: the paths of a Shape, nothing, a plain value such as a number or a text, or
+the whole of a record's plain fields, as for an amount that comes with its scale."""
 
 _UNITS_A_DAY = {"date": 1, "millis": 86_400 * 10**3, "micros": 86_400 * 10**6, "nanos": 86_400 * 10**9}
 _SIZES = {"boolean": (Op.BOOLEAN, 1), "float": (Op.FLOAT, 4), "double": (Op.FLOAT, 8)}

@@ -44,20 +44,19 @@ def is_guess(field: Field, path: Keys) -> bool:
 
 def lacking(file: str, table: Table, missing: Mapping[str, Keys], how_to_map: str) -> PehraError:
     """`how_to_map` is what to type, with {} for the field."""
+    fields = [name for name in missing if " " not in name]  # the others are for --segment or `where`
+    lacks = ", ".join(
+        repr(sources[0]) if name not in fields else name if name in sources else f"{name} ({sources[0]!r})"
+        for name, sources in missing.items()
+    )
     data_cells = sum(looks_like_data(header[0]) for header in table.headers)
     if table.has_header_row and 2 * data_cells >= len(table.headers):
         return PehraError(
             f"{file} seems to have no header row: it begins with {_listed(table.headers)}. "
-            f"Add a first row that names its columns, including {', '.join(missing)}."
+            f"Add a first row that names its columns, including {lacks}."
         )
-    lacks = ", ".join(
-        name if name in sources else f"{name} ({sources[0]!r})" for name, sources in missing.items()
-    )
-    fields = [name for name in missing if " " not in name]  # "where x" is a condition's column, not a field
-    return PehraError(
-        f"{file} has no column for {lacks}. Its headers are: {_listed(table.headers)}. "
-        + f"Name yours with {' '.join(map(how_to_map.format, fields))}" * bool(fields)
-    )
+    remedy = f" Name yours with {' '.join(map(how_to_map.format, fields))}" if fields else ""
+    return PehraError(f"{file} has no column for {lacks}. Its headers are: {_listed(table.headers)}.{remedy}")
 
 
 def unused_note(headers: list[Keys], fields: Sequence[str], how_to_map: str) -> str:

@@ -132,7 +132,7 @@ def time_order(time_ms: Array) -> Array | None:
     if (time_ms[1:] >= time_ms[:-1]).all():
         return None
     timed_ms = time_ms[time_ms != 0]  # a label with no time says nothing of the direction
-    # Twice, because a file of updates steps back to each earlier payment about as often as it steps on.
+    # A bare majority is too few: a file with updates of earlier payments steps back as often as forward.
     if np.sum(timed_ms[1:] < timed_ms[:-1]) > 2 * np.sum(timed_ms[1:] > timed_ms[:-1]):
         return len(time_ms) - 1 - np.argsort(time_ms[::-1], kind="stable")
     return np.argsort(time_ms, kind="stable")

@@ -13,15 +13,14 @@ FEWEST_REPORTS, FEWEST_FRAUDS, FEWEST_ALERTS = 100, 50, 50
 _AS_MANY = {"behind": "fewer", "level": "about as many", "ahead": "more"}
 _DELAYS = ("3d", "2d", "1d", "12h", "6h", "3h", "1h", "30m", "10m", "1m")
 _SPANS_A_DELAY = 4
-"""A file shorter than this many delays spends too much of itself waiting for its first labels."""
+"""A file must cover this many label delays, or too much of it passes before the first labels come."""
 
 
 def give_verdict(feed: Feed, source: InputSummary, comparison: Comparison | None) -> Conclusion:
     lack = _missing_evidence(source, comparison)
     if lack or comparison is None:
-        advice = _shorter_delay(feed, source) or "Check the labels, or try a longer file." * bool(
-            source.labels
-        )
+        usual_advice = "Check the labels, or try a longer file." if source.labels else ""
+        advice = _shorter_delay(feed, source) or usual_advice
         return Conclusion("too_thin", "The evidence is too thin for a verdict.", f"{lack} {advice}".strip())
     pehra, *rivals = comparison.contenders
     catch = f"{pehra.caught:,} of {comparison.frauds:,} frauds ({percent(pehra.recall)})"
