@@ -125,7 +125,7 @@ def _write_body(file: BinaryIO, model: ModelFile, more_cached: Iterable[bytes]) 
 
 def read_model(path: Path) -> ModelFile:
     try:
-        with path.open("rb") as file:
+        with path.open("rb", buffering=0) as file:  # a buffer would copy the whole body once more
             if file.read(len(_SIGNATURE)) != _SIGNATURE:
                 raise FormatError(
                     f"{path} is not a Pehra model. `pehra model export` and `replay --save-model` write one."
