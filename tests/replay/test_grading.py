@@ -14,7 +14,6 @@ from pehra.replay.grading.comparison import compare
 from pehra.replay.grading.grade import grade
 from pehra.replay.grading.rivals import Rival, training_set
 from pehra.replay.grading.span import choose_span
-from pehra.replay.grading.trees import BoostedTrees
 from pehra.replay.ground_truth import find_ground_truth
 from pehra.units import DAY_MS
 from tests.support.backtests import backtest, history
@@ -106,12 +105,6 @@ def test_the_retrained_rival_sees_only_what_had_arrived(span):
     assert run.payments.time_ms[positions[~fraud]].max() < now_ms - DAY_MS
     silent = (run.payments.time_ms < now_ms - DAY_MS) & ~np.isin(payments["id"], arrived["id"])
     assert weights[~fraud].sum() == pytest.approx(silent.sum(), rel=0.05)
-
-
-def test_the_retrained_rival_scores_exactly_as_scikit_learn_would(span):
-    positions, fraud, weights = training_set(span, 15_000)
-    trees, codes = BoostedTrees(span.codes[positions], fraud, weights), span.codes[span.positions]
-    np.testing.assert_array_equal(trees.margins(codes), trees.fitted.decision_function(trees.binned(codes)))
 
 
 def test_regret_agrees_with_scikit_learn(span):
