@@ -41,7 +41,7 @@ class RecentIds:
         self._ring, self._saved = np.zeros(_RING_IDS, np.uint64), 0
         self._loaded: list[IdPage] = []
 
-    def mark(self, payments: Array) -> None:
+    def flag_repeats(self, payments: Array) -> None:
         """Set `repeat` on each of these PAYMENT rows that has come before: the same id, payer and payee."""
         while len(payments):  # a generation ends at the same id however the rows are batched
             room = GENERATION_IDS - self.count % GENERATION_IDS

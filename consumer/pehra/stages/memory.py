@@ -134,7 +134,7 @@ class Memory:
         """Only the first hop keeps recent ids. Repeats still travel on, since one may bring a new outcome."""
         payments.rows["repeat"] |= self.replayed(payments)
         if self._ids:
-            self._ids.mark(payments.rows)
+            self._ids.flag_repeats(payments.rows)
 
     def save(self, turn: Turn, settled_ms: int) -> list[Send]:
         """The pages that are due, tombstones for undeclared tables, and GIVE_UP if the room is stuck."""

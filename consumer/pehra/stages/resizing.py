@@ -40,7 +40,7 @@ def recent_ids(joins: Sequence[AnsweringJoin], partitions: int) -> list[RecentId
     for block in _cached(joins):
         payments = conformed(block.rows, PAYMENT)
         for partition, which in shards(payments["payee"], partitions, BLOCK_ROWS):
-            recent[partition].mark(payments.take(which))
+            recent[partition].flag_repeats(payments.take(which))
     return recent
 
 
