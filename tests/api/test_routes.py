@@ -4,19 +4,24 @@ import json
 import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from uuid import uuid4
 
 import pytest
 import schemathesis
+from confluent_kafka.admin import NewPartitions
 from hypothesis import HealthCheck, given, settings
 from schemathesis import checks
 
 from pehra.api import bridge
 from pehra.api.recent_scores import PaymentKey, RecentScores
+from pehra.kafka.cluster import Cluster
 from pehra.messages import wire
 from pehra.messages.events import Labels
 from pehra.messages.questions import RESIZED, Answer, Explain
+from pehra.settings import Settings
+from tests.support.deployment import Deployment
 from tests.support.events import label, payment
-from tests.support.http import request
+from tests.support.http import replica, request
 from tests.support.wait import wait_until
 
 SCORE = {"id": "T1", "score": 0.9, "action": "block"}
@@ -58,6 +63,28 @@ def test_after_a_resize_the_new_partitions_hear_of_fallbacks_that_have_no_score_
     topics.send("pehra.answers", [wire.encode(Answer(1))], key=RESIZED)
     after = wait_until(lambda: len(found := fallbacks()) == 16 and found, "the fallbacks again")
     assert Counter(after) - Counter(before) == Counter((0, id) for id in ids)
+
+
+def test_after_a_resize_a_question_about_any_id_reaches_a_new_partition(broker, tmp_path, monkeypatch):
+    monkeypatch.setattr(bridge, "_PATIENCE_S", 0.02)
+    topics = Deployment(broker.bootstrap, f"test-{uuid4().hex[:12]}.", tmp_path)
+    kafka = {"bootstrap": topics.bootstrap, "prefix": topics.prefix, "partitions": 1}
+    cluster = Cluster(Settings(kafka=kafka, api={"port": 0}))
+    cluster.prepare()
+
+    def asked_of_the_new_partition():
+        for number in range(8):
+            request(f"{url}/v1/payments/line%0Abreak{number}")
+        return any(record.partition() == 1 for record in topics.records("pehra.ledger"))
+
+    with replica(cluster) as url:
+        ledger = topics.prefix + "pehra.ledger"
+        cluster.admin.create_partitions([NewPartitions(ledger, 2)])[ledger].result()
+        wait_until(
+            lambda: len(cluster.admin.list_topics(ledger).topics[ledger].partitions) == 2, "a partition"
+        )
+        topics.send("pehra.answers", [wire.encode(Answer(2))], key=RESIZED)
+        wait_until(asked_of_the_new_partition, "a question", 10)
 
 
 def test_the_memory_of_scores_is_bounded_and_keeps_the_latest():

@@ -8,6 +8,7 @@ import numpy as np
 import orjson
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -28,6 +29,15 @@ MAX_LABELS = 1000
 _JSON = "application/json"
 
 
+class _AnyText(PathConvertor):
+    """An id may hold a line break, which Starlette's own `path` does not match."""
+
+    regex = "(?s:.*)"
+
+
+register_url_convertor("text", _AnyText())
+
+
 def application(settings: Settings, bridge: Bridge, metrics: MetricRegistry) -> FastAPI:
     """The routes take raw bytes, so that the pipeline's own parser is the only judge of a message."""
     routes, description = Routes(settings, bridge, metrics), describe(settings)
@@ -35,7 +45,7 @@ def application(settings: Settings, bridge: Bridge, metrics: MetricRegistry) -> 
     app.openapi = lambda: description  # type: ignore[method-assign]
     app.add_route("/v1/score", routes.score, ["POST"])
     app.add_route("/v1/labels", routes.labels, ["POST"])
-    app.add_route("/v1/payments/{id:path}", routes.payment, ["GET"])
+    app.add_route("/v1/payments/{id:text}", routes.payment, ["GET"])
     app.exception_handler(HTTPException)(_no_such_route)
     app.add_middleware(Admission, settings.api.token, metrics)
     return app

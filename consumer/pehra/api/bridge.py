@@ -56,6 +56,8 @@ class Bridge:
         self._producer = connected(cluster.producer_config() | _PRODUCER | {"error_cb": waiting})
         self._tail, self._scores_topic = Tail(cluster), cluster.name(Stream.SCORES)
         self._partitions = cluster.settings.kafka.partitions
+        self._resized_to = self._partitions
+        """The latest number of partitions, which counts only once the producer knows of them."""
         self._overdue: list[PaymentKey] = []
         """Payments that got the fallback, of which the learners have not been told yet."""
         self._reported: deque[PaymentKey] = deque(maxlen=_MOST_REPORTED)
@@ -86,6 +88,8 @@ class Bridge:
     async def report_overdue_forever(self) -> None:
         while True:
             await asyncio.sleep(_OVERDUE_EVERY_S)
+            with suppress(KafkaException):  # the producer logs an outage
+                await self._follow_resize()
             self._report_overdue()
 
     async def follow_new_partitions_forever(self) -> None:
@@ -168,15 +172,20 @@ class Bridge:
 
     def _take_answer(self, token: bytes, answer: Answer) -> None:
         if token == RESIZED.encode():
-            self._follow_resize(answer.partitions)
+            self._resized_to = answer.partitions
         elif token == _OVERDUE.encode():
             for found, tag in zip(answer.explanations, answer.tags, strict=True):
                 self._scores.add(found.id.encode(), tag, json.encode(found.served()))
         elif (waiter := self._asked.get(token)) and not waiter.done():
             waiter.set_result(answer)
 
-    def _follow_resize(self, partitions: int) -> None:
+    async def _follow_resize(self) -> None:
         """Fallbacks that were reported during the resize went to the old partitions, so report them again."""
+        if (partitions := self._resized_to) == self._partitions:
+            return
+        # Until it fetches the topic's metadata again, the producer refuses to write to a new partition.
+        ledger = self._cluster.name(Stream.LEDGER)
+        await asyncio.to_thread(self._producer.list_topics, ledger, REQUEST_TIMEOUT_S)
         self._partitions = partitions
         self._overdue += [key for key in self._reported if not self._scores.find(key)]
         self._reported.clear()
