@@ -407,11 +407,19 @@ def test_an_earlier_chargeback_that_agrees_lends_its_rank(ledger):
     assert ledger.counts["labels", "outranked"] == 1
 
 
-def test_sources_rank_in_the_order_of_the_setting():
-    ledger = Ledger(sources=["Analyst", "chargeback"])
+@pytest.mark.parametrize(
+    "sources",
+    [
+        ("Analyst", "chargeback"),
+        ("बैंकों की शिकायत", "analyst"),
+        ("issuer_fraud_report_confirmed", "issuer_fraud_report_suspected"),
+    ],
+)
+def test_sources_rank_in_the_order_of_the_setting(sources):
+    ledger = Ledger(sources=sources)
     ledger.pay(payment("a"))
-    ledger.tell(label("a", False, 1), source="analyst")
-    ledger.tell(label("a", True, 2), source="chargeback")
+    ledger.write(labels([label("a", False, 1, source=sources[0].lower())]))
+    ledger.write(labels([label("a", True, 2, source=sources[1])]))
     assert ledger.counts["labels", "outranked"] == 1
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from pehra.compiled import Array, kernel
 from pehra.index import ABSENT, Index
-from pehra.messages.events import FRAUD, SOURCE_BYTES
+from pehra.messages import values
+from pehra.messages.events import FRAUD
 
 NOT_WAITING, EARLY, SCHEDULED, PARKED, HELD = range(5)
 """EARLY has no payment yet. SCHEDULED has one, and waits for its time. The guard decides on the rest."""
@@ -39,7 +40,7 @@ def pending(labels: Array, sources: Sequence[str], latest_ms: int) -> tuple[Arra
     if np.count_nonzero(named := labels["source"] != b""):
         rows["rank"] = named
         for rank, source in enumerate(reversed(sources), 2):
-            rows["rank"][labels["source"] == source.strip().lower().encode()[:SOURCE_BYTES]] = rank
+            rows["rank"][labels["source"] == values.source(None, source)] = rank
     return rows, _copy_dated(labels, rows, latest_ms)
 
 

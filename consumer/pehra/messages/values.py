@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 from unicodedata import normalize
+from zlib import crc32
 
 from pehra.messages.events import FAILED, FRAUD, GOOD, SOURCE_BYTES, UNKNOWN, WENT_THROUGH
 from pehra.messages.hashing import Hasher
@@ -95,9 +96,18 @@ def merchant_code(value: Any) -> int:
 
 
 def source(default: str | None, value: Any) -> bytes:
-    """Who gave a label. An object is ignored, since Debezium has one under the key `source` too."""
-    name = word(default if is_missing(value) or type(value) is dict else value)
-    return normalize("NFKC", name).encode()[:SOURCE_BYTES].decode(errors="ignore").encode()
+    """Who gave a label. An object is ignored, since Debezium has one under the key `source` too.
+
+    A long name is cut, and ends in a checksum, or two that begin alike would rank alike.
+
+    >>> source(None, "Analyst"), source(None, "issuer_fraud_report_confirmed")
+    (b'analyst', b'issuer_fraud_re~ac08')
+    """
+    name = normalize("NFKC", word(default if is_missing(value) or type(value) is dict else value)).encode()
+    if len(name) <= SOURCE_BYTES:
+        return name
+    checksum = b"~%04x" % (crc32(name) & 0xFFFF)
+    return name[: SOURCE_BYTES - len(checksum)].decode(errors="ignore").encode() + checksum
 
 
 def one_of(field: str, meanings: Mapping[str, int], wanted: str, missing: int = 0) -> Callable[[Any], int]:
