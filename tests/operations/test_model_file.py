@@ -13,6 +13,7 @@ from pehra.cli import app
 from pehra.errors import PehraError
 from pehra.features.scales import Encoder, any_size
 from pehra.features.tracker import Page
+from pehra.messages.internal import LearnerProgress
 from pehra.model.basis import Basis
 from pehra.model.file import ModelFile, read_model, write_model
 from pehra.model.lessons import lessons
@@ -69,6 +70,12 @@ def test_a_model_fits_only_its_own_secret_and_time_zone(other, complaint):
     model.check_fits(SETTINGS)
     with pytest.raises(PehraError, match=complaint):
         model.check_fits(Settings(**other))
+
+
+def test_a_backlog_of_replayed_payments_need_not_wait_for_the_learner(history):
+    state = read_model(history.file).warm_start
+    told = [send.message for send in deal(state, Settings(), 0) if send.key == "progress"]
+    assert told == [LearnerProgress(state.until_ms)]
 
 
 def test_each_profile_is_dealt_to_the_partition_that_remembers_its_payer_or_payee(history):

@@ -8,7 +8,7 @@ from msgspec import structs
 from pehra.decisions.outlook import part_of
 from pehra.features.tracker import Page
 from pehra.messages import wire
-from pehra.messages.internal import CarriedOver
+from pehra.messages.internal import CarriedOver, LearnerProgress
 from pehra.model.file import WarmStartState
 from pehra.settings import Settings
 from pehra.stages.dealing import deal_scored
@@ -41,6 +41,8 @@ def deal(state: WarmStartState, settings: Settings, now_ms: int) -> Iterator[Sen
         yield Send(Stream.PROFILES, thresholds, partition, "thresholds")
     yield from dealt_pages((_memory(state, settings, by) for by in hops(settings)), partitions)
     yield from deal_scored(state.carried_over(), partitions)
+    # Replayed payments never reach the learner, so a backlog of them must not wait for it.
+    yield Send(Stream.MODEL, LearnerProgress(state.until_ms), key="progress")
 
 
 def _memory(state: WarmStartState, settings: Settings, by: str) -> Memory:
