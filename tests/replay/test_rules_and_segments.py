@@ -7,6 +7,8 @@ from types import SimpleNamespace
 import polars as pl
 import pytest
 
+from pehra.replay.files import read_payments
+from pehra.settings import Settings
 from tests.support.backtests import history, replay, write
 
 MARKUP = "=<img src=x onerror=alert(1)>[red]"
@@ -90,3 +92,11 @@ def test_a_file_too_short_for_the_default_delay_is_told_one_that_works(tmp_path)
     assert replay(file, "--label-delay", delay, PEHRA_DECISIONS__BUDGET="0.03").stdout.startswith(
         "Pehra caught"
     )
+
+
+def test_values_that_pehra_takes_for_the_same_are_one_segment(tmp_path):
+    rows = ["id,time,payer,payee,amount,mcc,city,note", "1,2026-10-20,a,B@ybl,5,0742,PUNE,X"]
+    (tmp_path / "p.csv").write_text("\n".join([*rows, "2,2026-10-20,a,b@ybl,5,742,Pune,x"]))
+    wanted = {"payee": ["b@ybl"] * 2, "mcc": ["0742"] * 2, "city": ["pune"] * 2, "note": ["X", "x"]}
+    file = read_payments(tmp_path / "p.csv", Settings(signals={"categorical": ["city"]}), list(wanted))
+    assert {name: cells.to_list() for name, cells in file.texts.items()} == wanted

@@ -1,7 +1,7 @@
 """Reads a file of payments, and infers what the settings leave open: its unit, sign and currency."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -30,6 +30,7 @@ from pehra.units import DAY_MS
 _ALWAYS = ("id", "time_ms", "payer", "payee", "amount_paise")
 _OPTIONAL = ("device", "kind", "channel", "mcc", "failed", "went_through")
 _WORTH_MAPPING = ("outcome", "device", "kind", "channel", "mcc", "fraud", "score")
+_CASELESS = ("payer", "payee", "device", "kind", "channel", "outcome", "currency")
 _IN_SMALLEST_UNITS = re.compile(r"(?i)paise|paisa|(?<![a-z])cents")
 _STRAY_NEGATIVES = 0.25
 """Up to this share of negative amounts are faulty rows. More are a sign of debits among credits."""
@@ -71,8 +72,11 @@ class _FileReader(PaymentReader):
         self.add("date", str)
         self.add("fraud", values.verdict, strict=True)
         self.add("score", values.number, columns.numbers)
+        forms = dict.fromkeys([*_CASELESS, *settings.signals.categorical], word) | {"mcc": _merchant_text}
         self.texts = {
-            name: self.add(f"{name} as text", partial(_text, name), keys=(self.sources.get(name, name),))
+            name: self.add(
+                f"{name} as text", partial(_text, forms.get(name, str)), keys=(self.sources.get(name, name),)
+            )
             for name in as_text
         }
         self.numbers = [
@@ -100,8 +104,13 @@ class _FileReader(PaymentReader):
         kept.add(payments, own, texts)
 
 
-def _text(name: str, value: object) -> str | None:
-    return None if is_missing(value) else word(value) if name in ("kind", "channel") else str(value).strip()
+def _text(form: Callable[[object], str], value: object) -> str | None:
+    """`form` gives one spelling to the values that Pehra takes for the same."""
+    return None if is_missing(value) else form(value).strip()
+
+
+def _merchant_text(value: object) -> str:
+    return word(value).zfill(4)
 
 
 def _read(name: str, table: Table, given: Settings, as_text: Sequence[str] = ()) -> PaymentFile:
