@@ -71,6 +71,7 @@ def test_a_condition_reads_a_payment_as_it_was_sent(text, ids):
         ("kind = channel", "cannot be compared"),
         ("kind = 'p2q'", "it is one of p2p, p2m"),
         ("mcc = 'shop'", "up to four digits"),
+        ("mcc IN (0, 742)", "counts as missing"),
         ("device = ''", "counts as missing"),
         ("amount + 1", "is a number, where true or false is needed"),
         ("amount = NULL", "can only follow IS"),

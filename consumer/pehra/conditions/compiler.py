@@ -134,7 +134,7 @@ class _Compiler:
         node, subject = node.unnest(), subject.unnest()
         wanted = self._value(subject).type
         encode = self._names[self._resolve(subject)].encode if isinstance(subject, exp.Column) else None
-        if encode and (node.is_string or wanted == Type.CATEGORY):
+        if encode and (node.is_string or wanted in (Type.CATEGORY, Type.NUMBER)):
             try:
                 return encode(node.this if node.is_string else node.sql())
             except ValueError as error:
