@@ -84,7 +84,7 @@ def test_bad_messages_become_dead_letters_with_their_bytes_and_origin(trial):
     assert all(letter.value() == value for letter, (value, _) in zip(letters[:5], bad, strict=False))
     assert ["pehra.truncated" in h for h in headers] == [False] * 5 + [True]
     scorer.wait_for(lambda: scorer.metric("dead_letters") == 6, "the count")
-    assert "dead letters so far" in scorer.log()
+    assert "Dead letters so far" in scorer.log()
 
 
 def test_from_skips_history_once_and_never_a_new_partition_and_lost_records_are_loud(trial):

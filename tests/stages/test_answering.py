@@ -30,8 +30,8 @@ RULES = [
 class Desk:
     """A scorer and a learner's JOIN. Every entry and answer goes through its stored form."""
 
-    def __init__(self):
-        self.settings = Settings(rules=RULES, blocking={"enabled": True}, labels={"window": "4d"})
+    def __init__(self, **settings):
+        self.settings = Settings(rules=RULES, blocking={"enabled": True}, labels={"window": "4d"}, **settings)
         self.pipeline, self.folder = Pipeline(self.settings), CacheFolder.temporary()
         self.entries, self.served = [], {}
         self.open()
@@ -98,6 +98,15 @@ def test_an_explanation_has_the_very_score_that_was_served_whatever_has_happened
     assert (found["T0/2"].decided_by, found["T0/2"].threshold) == ("warming_up", None)
     assert (found["T0/2"].amount, found["T0/2"].inputs["amount"]) == (300, 300)
     assert desk.write(Find("token", ["T0/1", "unknown"]))[0].ids == ["T0/1"]
+
+
+def test_inputs_are_listed_as_they_were_sent_and_counts_are_whole():
+    count = {"by": "payee", "op": "count", "window": "1d"}
+    aggregates = [count | {"name": "paid"}, count | {"name": "large", "where": "amount > 1000"}]
+    desk = Desk(aggregates=aggregates, signals={"numeric": ["age"], "categorical": ["city"]})
+    desk.pay(*(payment(f"T{n}", kind="P2M", mcc=742, age=8, city="Pune") for n in range(9)))
+    wanted = {"kind": "p2m", "mcc": "0742", "signal.age": 8, "signal.city": "(hashed)", "paid": 9, "large": 0}
+    assert {name: desk.explain("T8")[0].inputs[name] for name in wanted} == wanted
 
 
 def test_each_label_is_listed_once_with_its_source_even_after_a_crash(desk):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _DECIDED_BY = {
     "unknown": "An earlier release scored it, and kept no reasons or model version",
-    "warming_up": "The model was still warming up, and flagged nothing",
+    "warming_up": "No list or rule applied, and no score counts while the model is warming up",
     "threshold": "Its score, against the threshold",
     "rule": "A rule",
     "allow_list": "The allow list",
@@ -52,7 +52,6 @@ def explain(
 def _print(found: "Explanation", settings: Settings) -> None:
     from pehra.cli.tables import local_time_of, print_columns, print_facts
 
-    threshold = "nothing could be flagged" if found.threshold is None else f"threshold {found.threshold:.3g}"
     labels = [
         ("fraud" if label.fraud else "good")
         + (f", from {label.source}" if label.source else "")
@@ -64,7 +63,7 @@ def _print(found: "Explanation", settings: Settings) -> None:
         "Shared id": ["An earlier payment has this id too. This is the latest"] * found.shared_id,
         "Action": [found.action],
         "Decided by": [_DECIDED_BY[found.decided_by]],
-        "Score": [f"{found.score:.3g}, from model {found.model}; {threshold}"],
+        "Score": [_score(found)],
         "Reasons": [reason.text for reason in found.reasons],
         "Rules": list(found.rules),
         "Outcome": ["It failed"] * found.failed + ["The API's fallback let it through"] * found.let_through,
@@ -73,6 +72,16 @@ def _print(found: "Explanation", settings: Settings) -> None:
     })  # fmt: skip
     print("\nInputs, as the model saw them:")
     print_columns(f"{name} = {value}" for name, value in found.inputs.items() if value is not None)
+
+
+def _score(found: "Explanation") -> str:
+    if found.decided_by == "unknown":
+        return f"{found.score:.3g}"
+    if found.threshold is not None:
+        bar = f"threshold {found.threshold:.3g}"
+    else:
+        bar = "the model was warming up" if found.warming_up else "no score could raise a review just then"
+    return f"{found.score:.3g}, from model {found.model}; {bar}"
 
 
 def _why_not_learnt(found: "Explanation") -> str:

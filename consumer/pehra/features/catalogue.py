@@ -41,6 +41,15 @@ def feature(
     return add
 
 
+def _one_of(name: str, words: tuple[str, ...]) -> Callable[[Formula], Formula]:
+    """`feature`, for a field whose value is a word's place in `words`, from 1."""
+
+    def show(code: float) -> str:
+        return words[int(code) - 1]
+
+    return feature(category(), lambda code: f"{name} is {show(code)}", (len(words),), show=show)
+
+
 # The payment
 
 
@@ -56,17 +65,17 @@ def hour(seen: Seen) -> float:
     return seen.hour
 
 
-@feature(category(), lambda code: f"kind is {KINDS[int(code) - 1]}", knots=(len(KINDS),))
+@_one_of("kind", KINDS)
 def kind(seen: Seen) -> float:
     return seen.payment.kind
 
 
-@feature(category(), lambda code: f"channel is {CHANNELS[int(code) - 1]}", knots=(len(CHANNELS),))
+@_one_of("channel", CHANNELS)
 def channel(seen: Seen) -> float:
     return seen.payment.channel
 
 
-@feature(category(), "merchant code is {:04.0f}", knots=(509,))
+@feature(category(), "merchant code is {:04.0f}", knots=(509,), show="{:04.0f}".format)
 def mcc(seen: Seen) -> float:
     return seen.payment.mcc
 

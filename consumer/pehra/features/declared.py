@@ -22,7 +22,8 @@ def _number(name: str) -> Feature:
 
 
 def _category(name: str) -> Feature:
-    return _signal(name, category(), lambda _: f"the value of {name}", (1021,))
+    signal = _signal(name, category(), lambda _: f"the value of {name}", (1021,))
+    return signal._replace(show=lambda _: "(hashed)")
 
 
 def _signal(name: str, scale: Scale, say: Callable[[float], str], knots: tuple[int, ...]) -> Feature:
@@ -45,4 +46,5 @@ def _aggregate(aggregate: Aggregate) -> Feature:
         formula=None,
         knots=(12, 48),
         column=lambda payments: payments.recalled.get(table, math.nan),
+        show=float if in_rupees else lambda count: round(count, 0),  # a count of 0 is coded as 0.5
     )

@@ -48,3 +48,5 @@ class Feature(NamedTuple):
     """Features with one subject tell an analyst much the same, so an alert names only one of them."""
     column: Callable[[Payments], Array | float] | None = None
     """Reads its values for a whole batch."""
+    show: Callable[[float], float | str] = float
+    """A value as `pehra explain` lists it."""

@@ -28,6 +28,16 @@ class Scale(NamedTuple):
             return float(self.low * (self.high / self.low) ** place)
         return self.low + place * (self.high - self.low)
 
+    def decode(self, code: int) -> float:
+        """The roundest value that has this code, so that 9 does not come back as 8.999."""
+        if self.shape == CATEGORY:
+            return code
+        least, value, most = (
+            self.value_at((code + by - LOWEST) / (HIGHEST - LOWEST)) for by in (-0.5, 0, 0.5)
+        )
+        rounded = (0.0, *(float(f"{value:.{digits}g}") for digits in range(1, 7)))
+        return next((each for each in rounded if least <= each <= most), value)
+
 
 def linear(low: float, high: float) -> Scale:
     return Scale(LINEAR, low, high)

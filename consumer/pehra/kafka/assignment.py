@@ -63,7 +63,7 @@ class Assignment:
                 look_up(self._fetcher, task.key[0])
             self._fetcher.incremental_assign([task.position()])
             if self.ready:
-                log.info("Ready, with %d partitions", len(self.tasks))
+                log.info("Ready, with %d partitions over all its stages", len(self.tasks))
 
     def postpone(self, task: Task) -> None:
         """Fetch the task's last records again, but not before `resume`. The other tasks go on."""

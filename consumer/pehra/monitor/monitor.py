@@ -64,7 +64,7 @@ class Monitor:
             self.metrics.add("dead_letters", rejection.cause)
         if outcome.rejections:
             reason = outcome.rejections[-1].reason
-            self._warn("dead_letters", f"{self._dead_letters:,} dead letters so far. The latest: {reason}")
+            self._warn("dead_letters", f"Dead letters so far: {self._dead_letters:,}. The latest: {reason}")
         for send in outcome.sends:
             if isinstance(send.message, Scores):
                 self._scored(send.message, now_ms)

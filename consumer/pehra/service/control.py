@@ -27,7 +27,8 @@ class Control:
         self.cluster = Cluster(settings)
         topic = self.cluster.name(Stream.CONTROL)
         if topic not in self.cluster.admin.list_topics(timeout=REQUEST_TIMEOUT_S).topics:
-            raise PehraError(f"Pehra has never run here: there is no topic {topic}. Check --prefix.")
+            options = "--prefix and --shadow" if settings.kafka.shadow else "--prefix"
+            raise PehraError(f"Pehra has never run here: there is no topic {topic}. Check {options}.")
 
     def running(self, service: str) -> bool:
         return bool(self.cluster.members(service))

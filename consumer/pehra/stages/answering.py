@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 
 from pehra.compiled import Array
 from pehra.features.feature import Feature
-from pehra.features.scales import CATEGORY, HIGHEST, LOWEST, MISSING
+from pehra.features.scales import MISSING
 from pehra.index import ABSENT
 from pehra.labels import rule
 from pehra.messages.decision import BY_SCORE, DECIDERS, SPARED
@@ -148,12 +148,7 @@ def _parts(items: list[Any]) -> list[list[Any]]:
 
 
 def _input(feature: Feature, code: int) -> float | str | None:
-    """The feature's value, to the four digits that its 16-bit code holds."""
-    if code == MISSING:
-        return None
-    if feature.scale.shape == CATEGORY:
-        return feature.say(code).removeprefix(f"{feature.name} is ")
-    return float(f"{feature.scale.value_at((code - LOWEST) / (HIGHEST - LOWEST)):.4g}")
+    return None if code == MISSING else feature.show(feature.scale.decode(code))
 
 
 def _decider(row: np.void) -> str:
