@@ -14,12 +14,10 @@ def test_each_code_is_the_code_of_the_value_that_it_stands_for():
         assert coded(scale, values) == codes
 
 
-def test_a_round_value_is_decoded_as_itself_and_any_other_keeps_its_code():
+def test_a_round_value_is_decoded_as_itself_and_any_other_to_four_digits():
     values = [0, 0.1, -3, 8, 9, 400, 16_800_000]
     assert list(map(any_size().decode, coded(any_size(), values))) == values
-    codes = list(range(LOWEST, HIGHEST + 1, 7))
-    for scale in (linear(-6, 6), log(1e-5, 0.3), any_size()):
-        assert coded(scale, list(map(scale.decode, codes))) == codes
+    assert list(map(linear(0, 6).decode, coded(linear(0, 6), [2.28175, 0.12341]))) == [2.282, 0.1234]
 
 
 def test_a_value_off_the_scale_counts_as_the_nearer_end():

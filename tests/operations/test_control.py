@@ -6,10 +6,12 @@ import time
 
 import numpy as np
 
+from pehra.cli import options
+from pehra.kafka.cluster import Cluster
 from pehra.messages import wire
 from pehra.messages.internal import Model
 from pehra.model.file import read_model
-from pehra.service import stored
+from pehra.service import manifest, stored
 from pehra.service.control import Control
 from pehra.settings import Settings
 from pehra_sim import payment_messages
@@ -108,3 +110,12 @@ def test_held_labels_are_discarded_or_released(deployment, history):
             lambda o=outcome: learner.metric("labels_total", outcome=o), f"labels to be {outcome}"
         )
         learner.wait_for(lambda: not learner.metric("suspect_labels"), "no label to be held")
+
+
+def test_a_command_takes_the_fixed_settings_that_it_was_not_given_from_the_deployment(deployment):
+    kafka = {"bootstrap": deployment.bootstrap, "prefix": deployment.prefix}
+    own = Settings(kafka=kafka | {"partitions": 1}, timezone="America/Lima", input={"currency": "USD"})
+    (cluster := Cluster(own)).prepare()
+    manifest.agree(cluster)
+    assert options.control(None, **kafka).cluster.settings == own
+    assert str(manifest.completed(Cluster(Settings(kafka=kafka, timezone="UTC"))).timezone) == "UTC"

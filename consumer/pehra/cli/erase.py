@@ -24,22 +24,23 @@ def erase(
 ) -> None:
     """Forget a payer or payee, here and in every shadow. From then on it scores as never seen."""
     deployment = control(config, bootstrap, prefix, shadow)
-    done, remains = _erase(deployment, address), _remains(deployment.cluster.settings)
+    done, remains = {"the deployment": _erase(deployment, address)}, _remains(deployment.cluster.settings)
     for name in () if shadow else deployment.shadows():
         try:
-            done &= _erase(control(config, bootstrap, prefix, name), address)
+            done[f"shadow {name}"] = _erase(control(config, bootstrap, prefix, name), address)
         except PehraError as error:
             raise PehraError(
                 f"Shadow {name} still has it. Repeat with --shadow {name} and its --config. {error}"
             ) from None
     if as_json:
-        print(json.dumps({"done": done, "remains": remains}))
+        print(json.dumps({"done": all(done.values()), "remains": remains}))
         return
-    print(
-        "Erased."
-        if done
-        else "Queued, not done: a scorer or learner is not running. The next to start will obey."
-    )
+    if queued := ", ".join(where for where in done if not done[where]):
+        print(
+            f"Queued, not done, in {queued}: a scorer or learner is not running. The next to start will obey."
+        )
+    else:
+        print("Erased.")
     print("What remains:", *(f"- {line}" for line in remains), sep="\n")
 
 

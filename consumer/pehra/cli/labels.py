@@ -33,7 +33,9 @@ def add(
     prefix: Prefix = None,
 ) -> None:
     """Say whether a payment was fraud, or send a file of labels."""
-    if (id is None) == (file is None) or (good if file else fraud == good):
+    if file and good:
+        raise PehraError("--good is for one ID. In a file, give each good payment `false` in a fraud column.")
+    if (id is None) == (file is None) or (not file and fraud == good):
         raise PehraError("Give an ID with --fraud or --good, or else give --file.")
 
     from pehra.cli import adding_labels

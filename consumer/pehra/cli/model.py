@@ -44,23 +44,19 @@ def show(
     shadow: Shadow = None,
 ) -> None:
     """Say in plain words what the model has learnt."""
-    from msgspec import structs
-
     from pehra.cli.model_tables import print_model
     from pehra.model.file import ModelFile, read_model
 
     if file and version is not None:
         raise PehraError("A file holds one model. Give the file or --version, not both.")
-    settings = kafka_settings(config, bootstrap, prefix, shadow)
     if file:
-        print_model(read_model(file), settings)
+        print_model(read_model(file), kafka_settings(config, bootstrap, prefix, shadow))
         return
 
-    from pehra.service import manifest, stored
+    from pehra.service import stored
 
     cluster = control(config, bootstrap, prefix, shadow).cluster
-    live = ModelFile.of(settings, stored.snapshot(cluster, version))
-    print_model(structs.replace(live, currency=manifest.currency(cluster)), settings)
+    print_model(ModelFile.of(cluster.settings, stored.snapshot(cluster, version)), cluster.settings)
 
 
 @model.command()

@@ -52,9 +52,12 @@ def kafka_settings(
 def control(
     config: Path | None, bootstrap: str | None, prefix: str | None, shadow: str | None = None
 ) -> "Control":
+    from pehra.service import manifest
     from pehra.service.control import Control
 
-    return Control(kafka_settings(config, bootstrap, prefix, shadow))
+    as_given = Control(kafka_settings(config, bootstrap, prefix, shadow))
+    settings = manifest.completed(as_given.cluster)
+    return as_given if settings == as_given.cluster.settings else Control(settings)
 
 
 def column_mapping(option: str, pairs: list[str] | None) -> dict[str, str]:

@@ -29,14 +29,14 @@ class Scale(NamedTuple):
         return self.low + place * (self.high - self.low)
 
     def decode(self, code: int) -> float:
-        """The roundest value that has this code, so that 9 does not come back as 8.999."""
+        """The code's value to at most four digits, and as round as it allows, so that 9 is not 8.999."""
         if self.shape == CATEGORY:
             return code
         least, value, most = (
             self.value_at((code + by - LOWEST) / (HIGHEST - LOWEST)) for by in (-0.5, 0, 0.5)
         )
-        rounded = (0.0, *(float(f"{value:.{digits}g}") for digits in range(1, 7)))
-        return next((each for each in rounded if least <= each <= most), value)
+        rounded = (0.0, *(float(f"{value:.{digits}g}") for digits in range(1, 5)))
+        return next((each for each in rounded if least <= each <= most), rounded[-1])
 
 
 def linear(low: float, high: float) -> Scale:

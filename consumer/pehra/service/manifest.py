@@ -1,9 +1,13 @@
 """The settings that stored state depends on. They are written at the first start, and anew by a resize."""
 
 import secrets
+from collections.abc import Callable
 from itertools import chain
+from typing import TypeVar
+from zoneinfo import ZoneInfo
 
 from msgspec import Struct
+from pydantic import BaseModel
 
 from pehra.errors import PehraError
 from pehra.kafka.cluster import Cluster
@@ -15,6 +19,8 @@ from pehra.settings import Settings
 from pehra.stages.fold import Send, Stream
 
 _KEY = "manifest/"
+
+_Model = TypeVar("_Model", bound=BaseModel)
 
 
 class Manifest(Struct, frozen=True, tag="manifest"):
@@ -50,6 +56,24 @@ def with_secret(cluster: Cluster) -> Settings:
     It stays empty only in a deployment that began without a key.
     """
     return checked_settings(cluster, read(cluster) or create(cluster))
+
+
+def completed(cluster: Cluster) -> Settings:
+    """The settings, with the deployment's own value for each fixed one that was not given.
+
+    A command that is run with no `--config` would otherwise read and show times in the default zone.
+    """
+    fixed, settings = theirs.fixed if (theirs := read(cluster)) else {}, cluster.settings
+
+    def adopt(section: _Model, prefix: str, **readers: Callable[[str], object]) -> _Model:
+        wanted = (name for name in readers if prefix + name in fixed and name not in section.model_fields_set)
+        return section.model_copy(update={name: readers[name](fixed[prefix + name]) for name in wanted})
+
+    sections = {
+        "kafka": adopt(settings.kafka, "kafka.", partitions=int),
+        "input": adopt(settings.input, "input.", amount_unit=str, currency=str),
+    }
+    return adopt(settings, "", timezone=ZoneInfo).model_copy(update=sections)
 
 
 def currency(cluster: Cluster) -> str:
