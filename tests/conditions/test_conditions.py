@@ -47,6 +47,10 @@ def matching(text):
         ("amount % 50 = 0 AND round(amount / 20) = 3", "b"),
         ("greatest(risk, amount, 1) = 1 OR least(risk, amount) = 7", "ac"),
         ("if(kind = 'p2p', 1, 2) = 2", "bc"),
+        # Arithmetic on amounts is that of decimals, and small numbers stay as they are.
+        ("amount % 1 = 0.1 AND amount - 2000 = 0.1 AND amount + 0.2 = 2000.3", "a"),
+        ("amount % 0.1 = 0 AND floor(amount * 4.1) IN (205, 8200) AND amount / 0.1 IN (500, 20001)", "ab"),
+        ("amount * 1e-12 > 0", "ab"),
         # A missing value makes a condition false, and its opposite too.
         ("kind != 'p2p'", "b"),
         ("NOT (risk > 5)", "b"),
@@ -67,7 +71,8 @@ def test_a_condition_reads_a_payment_as_it_was_sent(text, ids):
         ("amount = 'high'", "amount is a number, and cannot be compared with 'high'"),
         ("amount > '5'", "is text"),
         ("payee > 5", "payee is an address, where a number is needed"),
-        ("payee = 5", "cannot be compared"),
+        ("payee = 5", "cannot be compared with 5. Put it in 'single quotes'"),
+        ("hour BETWEEN 23 AND 5", "never holds"),
         ("kind = channel", "cannot be compared"),
         ("kind = 'p2q'", "it is one of p2p, p2m"),
         ("mcc = 'shop'", "up to four digits"),

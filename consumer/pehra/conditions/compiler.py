@@ -104,6 +104,7 @@ class _Compiler:
                 return _chain(_MIRRORED[type(node)], [self._number(side) for side in operands(node)[::-1]])
             case exp.Between() if not node.args.get("symmetric"):
                 value, low, high = map(self._number, operands(node))
+                _refuse_empty_range(node)
                 return [*value, *low, *high, Instruction(Opcode.BETWEEN)]
             case exp.In() if node.expressions:
                 listed = sorted({self._literal(item, node.this) for item in node.expressions})
@@ -190,6 +191,13 @@ def _finite(number: Node) -> float:
     raise ConditionError(f"{quote(number)} is not a number that can be used.")
 
 
+def _refuse_empty_range(between: exp.Between) -> None:
+    """`hour BETWEEN 23 AND 5` is meant to pass midnight, but in SQL it never holds."""
+    _, low, high = operands(between)
+    if low.is_number and high.is_number and _finite(low) > _finite(high):
+        raise ConditionError(f"{quote(between)} never holds. Put the lower end first, or use >= OR <=.")
+
+
 def _expect(wanted: Type, node: Node, value: _Value) -> list[Instruction]:
     if value.type != wanted:
         raise ConditionError(f"{quote(node)} is {value.type}, where {wanted} is needed.")
@@ -197,4 +205,5 @@ def _expect(wanted: Type, node: Node, value: _Value) -> list[Instruction]:
 
 
 def _mismatch(left: Node, left_type: Type, right: Node) -> ConditionError:
-    return ConditionError(f"{quote(left)} is {left_type}, and cannot be compared with {quote(right)}.")
+    hint = " Put it in 'single quotes'." * (left_type == Type.ADDRESS and right.is_number)
+    return ConditionError(f"{quote(left)} is {left_type}, and cannot be compared with {quote(right)}.{hint}")

@@ -125,20 +125,31 @@ def _binary(op: int, a: Array, b: Array) -> None:
 @kernel
 def _arithmetic(op: int, a: float, b: float) -> float:
     if op == Opcode.ADD:
-        return a + b
+        return _as_decimal(a + b, abs(a) + abs(b))
     if op == Opcode.SUBTRACT:
-        return a - b
+        return _as_decimal(a - b, abs(a) + abs(b))
     if op == Opcode.MULTIPLY:
-        return a * b
+        return _as_decimal(a * b, abs(a * b))
     if op == Opcode.DIVIDE:
-        return a / b
+        return _as_decimal(a / b, abs(a / b))
     if op == Opcode.REMAINDER:
-        return float(np.fmod(a, b))
+        remainder = _as_decimal(np.fmod(a, b), abs(a))
+        return 0.0 if abs(remainder) == abs(b) else remainder
     if op == Opcode.POWER:
         return _known(a, b, a**b)
     if op == Opcode.COALESCE:
         return b if math.isnan(a) else a
     return float(np.fmin(a, b) if op == Opcode.LEAST else np.fmax(a, b))
+
+
+@kernel
+def _as_decimal(value: float, size: float) -> float:
+    """The nearest number of six decimal places, if the value misses it only by a float's error at this size.
+
+    Amounts are decimals, so `amount % 1 = 0.99` must hold for 499.99, though in floats it does not.
+    """
+    nearest = np.rint(value * 1e6) / 1e6
+    return float(nearest) if abs(value) < 1e9 and abs(nearest - value) <= size * 2.0**-50 else value
 
 
 @kernel

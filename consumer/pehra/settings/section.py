@@ -17,9 +17,12 @@ def parse_duration(text: object) -> int:
 
     >>> parse_duration("1.5h")
     5400000
+    >>> parse_duration("1M")
+    Traceback (most recent call last):
+    ValueError: '1M' is not a length of time; give a number and a unit, like 90s, 12h or 7d
     """
     found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(ms|[smhdw])", str(text).strip().lower())
-    if not found:
+    if not found or str(text).strip().endswith("M"):  # to many, 1M is a month
         raise ValueError(f"{text!r} is not a length of time; give a number and a unit, like 90s, 12h or 7d")
     return round(float(found[1]) * _UNITS_MS[found[2]])
 
