@@ -127,7 +127,7 @@ NUMBERS = st.recursive(
 TRUTHS = st.recursive(
     forms(
         [f"{{}} {op} {{}}" for op in ("<", "<=", "=", "!=", ">", ">=")]
-        + ["{} BETWEEN {} AND {}", "{} NOT BETWEEN {} AND {}", "{} NOT IN (-1, 2.5)", "{} IS NOT NULL"],
+        + ["{} BETWEEN {} AND ({})", "{} NOT BETWEEN ({}) AND {}", "{} NOT IN (-1, 2.5)", "{} IS NOT NULL"],
         *[NUMBERS] * 3,
     ),
     lambda t: forms(["{} AND {}", "{} OR {}", "NOT ({} OR {})", "({}) IS NOT TRUE", "({}) IS FALSE"], t, t),
