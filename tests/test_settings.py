@@ -52,3 +52,21 @@ def test_a_secret_file_that_holds_no_secret_is_refused(tmp_path, content, why):
         (tmp_path / "secret").write_bytes(content)
     with pytest.raises(PehraError, match=why):
         load_settings(options={"secret_file": tmp_path / "secret"})
+
+
+@pytest.mark.parametrize(
+    ("written", "said"),
+    [
+        ('kafka.prefix = "a b"', "kafka.prefix: it must be up to 40 letters"),
+        ('kafka.shadow = "a.b"', "kafka.shadow: it must be 1 to 40 letters"),
+        ('topics.scores = "scores\\n"', "topics.scores: it must be 1 to 200 letters"),
+        ('input.currency = "rupee"', "input.currency: it must be a code of three letters"),
+        ('aggregates = [{name = "1h", by = "payer", op = "count", window = "1h"}]', "with a letter first"),
+        ("x = " + "[" * 5000, "nested too deeply"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_faulty_settings_file_is_refused_in_words(tmp_path, written, said):
+    (tmp_path / "pehra.toml").write_text(written)
+    with pytest.raises(PehraError, match=said):
+        load_settings(tmp_path / "pehra.toml")

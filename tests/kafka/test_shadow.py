@@ -59,6 +59,9 @@ def test_shadows_leave_live_alone_and_compare_tells_the_worse_from_the_same(brok
             scores = [json.loads(record.value()) for record in trial.records(topic)]
             assert Counter(score["id"] for score in scores) == sent
             assert any("rules" in score for score in scores) == ("frozen" in topic)
+        hit = next(score for score in scores if "rules" in score)
+        explained = trial.run("explain", hit["id"], "--shadow", "frozen", "--json")
+        assert hit.items() <= json.loads(explained.stdout).items()
         assert manifest.read(same.cluster).fixed["secret"] == key
 
         shown = trial.run("compare", "same")

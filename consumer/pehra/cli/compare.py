@@ -47,7 +47,7 @@ def compare(
         print(json.encode(verdict | structs.asdict(contest)).decode())
     else:
         print(f"Both scored {contest.payments:,} labelled payments, of which {contest.frauds:,} were fraud.")
-        _print_measures(contest, name, manifest.currency(cluster.live))
+        _print_measures(contest, name, manifest.completed(cluster.live).input.reporting_currency)
         print(_verdict(contest, name))
 
 

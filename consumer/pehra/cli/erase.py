@@ -58,9 +58,11 @@ def _erase(deployment: "Control", address: str) -> bool:
 
 
 def _remains(settings: Settings) -> list[str]:
+    """The deployment does not store its window, so the words say which one they go by."""
     days = settings.labels.window_ms / DAY_MS
     return [
-        f"Its past payments, under its hash, in Pehra's logs and caches: up to about {days + 14:.0f} days.",
+        f"Its past payments, under its hash, in Pehra's logs and caches: up to about {days + 14:.0f} days, "
+        f"if labels.window is {days:g} days.",
         "Its reputation in kept model versions, which no rollback brings back: about a month.",
         f"Its hash in the list of erasures, so that its past never counts again: about {2 * days:.0f} days.",
         "The address itself in your own topics, the dead letters, lists and files. Pehra edits none.",

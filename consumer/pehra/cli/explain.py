@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
-from pehra.cli.options import AsJson, Bootstrap, Config, Prefix, control
+from pehra.cli.options import AsJson, Bootstrap, Config, Prefix, Shadow, control
 from pehra.errors import PehraError
 from pehra.settings import Settings
 
@@ -33,6 +33,7 @@ def explain(
     config: Config = None,
     bootstrap: Bootstrap = None,
     prefix: Prefix = None,
+    shadow: Shadow = None,
 ) -> None:
     """Show one payment's score, what decided its action, its inputs and its labels. It needs a learner."""
     from msgspec import json
@@ -40,7 +41,7 @@ def explain(
     from pehra.messages.questions import NOT_KEPT
     from pehra.service import questions
 
-    cluster = control(config, bootstrap, prefix).cluster
+    cluster = control(config, bootstrap, prefix, shadow).cluster
     if not (found := questions.explain(cluster, id.strip())):
         raise PehraError(NOT_KEPT)
     if as_json:

@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 
 from pehra.compiled import Array
-from pehra.decisions.toml_file import read_toml
 from pehra.errors import PehraError
 from pehra.index import ABSENT, Index
 from pehra.messages.hashing import Hasher
+from pehra.settings.toml_file import read_toml
 
 _MOST_MIB = 16
 _ADDRESS = re.compile(r"[\w.+-]+@[\w.-]+|\d{8,}")

@@ -11,7 +11,6 @@ from pydantic import ValidationError
 from pehra.compiled import Array, kernel
 from pehra.conditions.names import Name, Type
 from pehra.conditions.program import Conditions
-from pehra.decisions.toml_file import read_toml
 from pehra.errors import PehraError
 from pehra.features.feature import Feature
 from pehra.features.payment_names import payment_names
@@ -23,6 +22,7 @@ from pehra.messages.outgoing import Reason
 from pehra.settings import Settings
 from pehra.settings.rules import Rule, RuleList, few_and_distinct
 from pehra.settings.section import Section
+from pehra.settings.toml_file import read_toml
 
 _MOST_MIB = 1
 _PRECEDENCE = ("review", "allow", "block")

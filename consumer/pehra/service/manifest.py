@@ -76,12 +76,6 @@ def completed(cluster: Cluster) -> Settings:
     return adopt(settings, "", timezone=ZoneInfo).model_copy(update=sections)
 
 
-def currency(cluster: Cluster) -> str:
-    """The currency of the deployment's amounts, for a command that may be run without its settings."""
-    fixed = theirs.fixed if (theirs := read(cluster)) else {}
-    return fixed.get("input.currency", cluster.settings.input.reporting_currency)
-
-
 def checked_settings(cluster: Cluster, theirs: Manifest) -> Settings:
     """The settings, with the generated key as their `secret` if the manifest names one."""
     settings = cluster.settings

@@ -1,7 +1,6 @@
 """Every setting, validated once at start. Options beat the environment, which beats the TOML file."""
 
 import os
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -24,6 +23,9 @@ from pehra.settings.metrics import Metrics
 from pehra.settings.rules import RuleList
 from pehra.settings.schema_registry import SchemaRegistry
 from pehra.settings.section import setting
+from pehra.settings.toml_file import read_toml
+
+_MOST_MIB = 16
 
 
 class Settings(BaseSettings):
@@ -72,10 +74,11 @@ def load_settings(file: Path | None = None, options: Mapping[str, Any] | None = 
     """Merge the file, the environment and command-line options, whose `None` means "not given"."""
     refuse_misspelt(os.environ, Settings)
     try:
-        written = tomllib.loads(file.read_text(encoding="utf-8-sig")) if file else {}
-        settings = Settings(**_merged(_merged(written, Environment(Settings)()), options or {}))
-    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        written = read_toml(file, _MOST_MIB) if file else {}
+    except (OSError, ValueError) as error:
         raise PehraError(f"Cannot read the settings file {file}: {error}") from None
+    try:
+        settings = Settings(**_merged(_merged(written, Environment(Settings)()), options or {}))
     except SettingsError as error:
         raise PehraError(
             f"Wrong setting in the environment: {error}. Name a section's setting as in "

@@ -6,15 +6,20 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, model_validator
 
 from pehra.settings.operations import OPERATIONS, Operation
-from pehra.settings.section import Duration, Section, check_names, setting
+from pehra.settings.section import Duration, Section, check_names, setting, spelt
 from pehra.units import DAY_MS
 
 MAX_AGGREGATES = 32
 MAX_WINDOW_DAYS = 366
 
+_Name = Annotated[
+    str,
+    spelt(r"[a-z][a-z0-9_]{0,63}", "up to 64 lower-case letters, digits or underscores, with a letter first"),
+]
+
 
 class Aggregate(Section):
-    name: str = setting(..., "What rules call it.", pattern=r"^[a-z][a-z0-9_]{0,63}$")
+    name: _Name = setting(..., "What rules call it.")
     by: Literal["payer", "payee", "device"] = setting(..., "Whose payments it covers.")
     op: str = setting(..., f"What it computes: {', '.join(OPERATIONS)}.")
     of: str | None = setting(None, "The field or signal that it reads, if `op` takes one.")

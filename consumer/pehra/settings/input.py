@@ -5,12 +5,14 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, PositiveFloat, StringConstraints, model_validator
 
-from pehra.settings.section import Section, TopicName, check_names, setting
+from pehra.settings.section import Section, TopicName, check_names, setting, spelt
 from pehra.units import DEFAULT_CURRENCY
 
 MAX_SIGNALS = 64
 
-Currency = Annotated[str, StringConstraints(pattern=r"^[A-Za-z]{3}$", to_upper=True)]
+Currency = Annotated[
+    str, StringConstraints(to_upper=True), spelt("[A-Z]{3}", "a code of three letters, such as INR")
+]
 Words = dict[str, dict[str, Annotated[str, BeforeValidator(str)]]]
 
 

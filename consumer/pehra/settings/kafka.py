@@ -5,19 +5,18 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, SecretStr, field_validator
 
-from pehra.settings.section import Duration, Section, TopicName, setting
+from pehra.settings.section import Duration, Section, TopicName, setting, spelt
+
+_Prefix = Annotated[
+    str, spelt(r"[A-Za-z0-9._-]{0,40}", "up to 40 letters, digits, dots, hyphens or underscores")
+]
+_ShadowName = Annotated[str, spelt(r"[A-Za-z0-9_-]{1,40}", "1 to 40 letters, digits, hyphens or underscores")]
 
 
 class Kafka(Section):
     bootstrap: str = setting("localhost:9092", "Brokers, as host:port, separated by commas.", min_length=1)
-    prefix: str = setting(
-        "", "Put before every topic, group and transactional id.", pattern=r"^[A-Za-z0-9._-]{0,40}$"
-    )
-    shadow: str | None = setting(
-        None,
-        "What `--shadow` sets: the name of a shadow deployment.",
-        pattern=r"^[A-Za-z0-9_-]{1,40}$",
-    )
+    prefix: _Prefix = setting("", "Put before every topic, group and transactional id.")
+    shadow: _ShadowName | None = setting(None, "What `--shadow` sets: the name of a shadow deployment.")
     partitions: int = setting(
         4, "Partitions of Pehra's own topics: the most scorers that share work. `pehra resize` changes it.",
         ge=1, le=256,

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from pehra.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 
@@ -36,9 +36,22 @@ def check_names(names: Sequence[str], plural: str, most: int) -> None:
             raise ValueError(f"{count} {plural} are named {name!r}; give each a name of its own")
 
 
+def spelt(pattern: str, in_words: str) -> AfterValidator:
+    """A check on a name that says what is allowed in words. pydantic's own would quote the pattern."""
+
+    def check(name: str) -> str:
+        if not re.fullmatch(pattern, name):
+            raise ValueError(f"it must be {in_words}")
+        return name
+
+    return AfterValidator(check)
+
+
 Duration = Annotated[int, BeforeValidator(parse_duration), Field(gt=0)]
 Share = Annotated[float, Field(gt=0, le=1)]
-TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
+TopicName = Annotated[
+    str, spelt(r"[A-Za-z0-9._-]{1,200}", "1 to 200 letters, digits, dots, hyphens or underscores")
+]
 
 
 def setting(default: Any, about: str, **rules: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The TOML files that a running scorer reads again when they change: the lists and the rules."""
+"""The TOML files that users write: the settings, the lists and the rules."""
 
 import tomllib
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 
 def read_toml(path: Path, most_mib: int) -> dict[str, Any]:
-    """Raises only `OSError` and `ValueError`, since a faulty edit must not stop a scorer."""
+    """Raises only `OSError` and `ValueError`, since a faulty edit must not stop a running scorer."""
     if path.stat().st_size > most_mib * 2**20:
         raise ValueError(f"it is larger than {most_mib} MiB")
     try:
