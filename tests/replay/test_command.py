@@ -13,7 +13,7 @@ from sklearn import metrics
 
 from pehra.errors import PehraError
 from pehra.model.file import read_model
-from pehra.replay import job, scores_file
+from pehra.replay import inputs, job, run, scores_file
 from pehra.replay.report import report_on_frames
 from pehra.settings import Settings
 from tests.support.backtests import backtest, history, replay, write
@@ -184,6 +184,52 @@ def test_wrong_options_are_refused_before_anything_is_read(tiny, tmp_path, optio
     (tmp_path / "link.csv").symlink_to(tiny([], ["not a file of payments"]))
     with pytest.raises(PehraError, match=complaint):
         replay("payments.csv", *options)
+
+
+def test_a_later_row_of_a_payment_brings_its_answer(tiny):
+    replay(tiny([*ROWS, [*ROWS[-1][:-1], "true"]]), "--scores", "s.csv")
+    assert pl.read_csv("s.csv")["fraud"].to_list() == [0, 1, 0, 1]
+
+
+def test_no_output_overwrites_a_part_of_a_folder_that_is_read(tiny, tmp_path):
+    (tmp_path / "parts").mkdir()
+    part = (tmp_path / tiny()).rename("parts/1.csv")
+    with pytest.raises(PehraError, match="would overwrite the input parts/1"):
+        replay("parts", "--scores", part)
+    assert part.read_text() == as_csv()
+
+
+def test_a_clean_run_removes_the_rejects_of_an_earlier_one(tiny, tmp_path):
+    (tmp_path / "labels.csv").write_text("id,fraud\n001,maybe\n002,yes\n")
+    replay(tiny(changed("amount", ["1", "2", "three", "4"])), "--labels", "labels.csv")
+    assert len(list(tmp_path.glob("*rejects*"))) == 2
+    (tmp_path / "labels.csv").write_text("id,fraud\n002,yes\n")
+    replay(tiny(), "--labels", "labels.csv")
+    assert not list(tmp_path.glob("*rejects*"))
+
+
+def test_a_clean_run_keeps_an_input_or_another_file_that_is_named_as_rejects_are(tiny, tmp_path):
+    (tmp_path / "payments.rejects.csv").write_text("my own notes")
+    (tmp_path / "payments.rejects.labels.csv").write_text("line,cause,reason,id,fraud\n2,a,b,002,yes\n")
+    replay(tiny(), "--labels", "payments.rejects.labels.csv")
+    assert len(list(tmp_path.glob("*rejects*"))) == 2
+
+
+@pytest.mark.parametrize(("chunk_rows", "kept"), [(1, False), (100, True)])
+def test_an_interrupted_run_leaves_no_half_of_a_file(tiny, tmp_path, monkeypatch, chunk_rows, kept):
+    (tmp_path / "i.csv").write_text("of an earlier run")
+    monkeypatch.setattr(inputs, "_CHUNK_ROWS", chunk_rows)
+    monkeypatch.setattr(run, "_keep_model", Mock(side_effect=[None, KeyboardInterrupt]))
+    assert replay(tiny(), "--inputs", "i.csv").exit_code
+    assert [path.read_text() for path in tmp_path.glob("i.csv")] == ["of an earlier run"] * kept
+
+
+def test_a_file_with_no_fraud_is_not_told_to_shorten_the_delay(tiny):
+    assert "needs 100. Check the labels" in replay(tiny(changed("fraud", lambda _: "no"))).stdout
+
+
+def test_a_model_that_never_warmed_up_says_so(tiny):
+    assert "Note: The model never finished warming up" in replay(tiny()).stdout
 
 
 def test_a_saved_model_has_learnt_the_labels_that_came_after_the_last_payment(tmp_path):

@@ -107,6 +107,25 @@ def test_the_retrained_rival_sees_only_what_had_arrived(span):
     assert weights[~fraud].sum() == pytest.approx(silent.sum(), rel=0.05)
 
 
+def test_the_retrained_rival_keeps_its_history_across_a_long_gap():
+    payments, labels = history()
+    resumed_ms = payments["time_ms"][15_000]
+    later = pl.col("time_ms") + (pl.col("time_ms") >= resumed_ms) * 100 * DAY_MS
+    run = backtest(payments.with_columns(later), labels.with_columns(later))
+    positions, fraud, _ = training_set(choose_span(run, find_ground_truth(run.feed).fraud), 15_000)
+    assert set(payments["id"].gather(positions[fraud])) == set(
+        labels.filter(pl.col("time_ms") < resumed_ms)["id"]
+    )
+
+
+def test_too_few_alerts_are_blamed_on_the_budget(span):
+    actions = np.where(np.arange(len(span.run.actions)) % 100, 0, span.run.actions)
+    verdict = grade(
+        replace(span.run, actions=actions, codes=None), find_ground_truth(span.run.feed), ""
+    ).verdict
+    assert verdict.text.endswith("needs 50. Raise the alert budget, or try a longer file.")
+
+
 def test_regret_agrees_with_scikit_learn(span):
     run, regret = span.run, losses.regret(span)
     inputs = run.basis.matrix(run.codes[np.arange(len(run.scores))]).astype(float)

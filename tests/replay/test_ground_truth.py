@@ -1,3 +1,4 @@
+import numpy as np
 import polars as pl
 import pytest
 
@@ -59,6 +60,37 @@ def test_the_latest_label_is_the_truth_and_a_failed_payments_silence_is_none():
     file = payments(4, outcome=["success", "success", "failed", "failed"])
     feed = choose_feed(file, labels((0, False, 9), (0, True, 1), (3, True, 4), (1, False, 9)))
     assert find_ground_truth(feed).fraud.tolist() == [0, 0, -1, 1]
+
+
+@pytest.mark.parametrize(
+    ("trusted", "truth"),
+    [(["chargeback"], [1, 0, 0, 1, 1]), (["analyst"], [0, 0, 0, 0, 1]), ([], [0, 0, 0, 1, 1])],
+)
+def test_of_labels_that_disagree_the_more_trusted_is_the_truth(trusted, truth):
+    said = [
+        *[("0", True, 5, "Chargeback"), ("0", False, 6, "analyst")],
+        *[("1", True, 5, "chargeback"), ("1", False, 6, "chargeback")],
+        *[("2", True, 5, "chargeback"), ("2", False, 6, None)],
+        *[("3", False, 5, "analyst"), ("3", True, 6, "chargeback")],
+        *[("4", True, 30, "analyst"), ("4", True, 31, "analyst")],
+    ]
+    frame = pl.DataFrame(said, ["id", "fraud", "time_ms", "source"], orient="row")
+    frame = frame.with_columns(time_ms=START_MS + pl.col("time_ms") * DAY_MS)
+    feed = choose_feed(payments(5), labels_from_frame(frame, Settings(labels={"sources": trusted})))
+    assert find_ground_truth(feed).fraud.tolist() == truth
+
+
+def test_the_last_answer_among_a_payments_rows_is_its_truth():
+    file = payments(
+        9,
+        id=list("abcdabcda"),
+        payer=list("xxxxxxxxy"),
+        payee=list("yyyyyyyyx"),
+        fraud=[0, None, 1, 1, 1, 0, None, 0, 0],
+    )
+    truth = find_ground_truth(choose_feed(file, None), repeats=np.arange(4, 8))
+    assert truth.fraud[[0, 1, 2, 3, 8]].tolist() == [1, 0, 1, 0, 0]
+    assert "empty" not in truth.about
 
 
 @pytest.mark.parametrize(("cells", "truth"), [([1, None, None], [1, 0, 0]), ([1, None, 0], [1, -1, 0])])

@@ -45,6 +45,11 @@ def hit(name):
     return pl.col("rules").str.contains(name, literal=True).fill_null(False)
 
 
+def test_a_rule_is_not_among_what_the_model_learnt(full):
+    cited = [one["feature"] for one in full.found["detail"]["lessons"]]
+    assert cited and "rule" not in cited
+
+
 def test_each_rules_grade_follows_from_the_scores_file(full):
     by_model = (pl.col("score") > 0.3) & (pl.col("warming_up") == 0)
     alone = {

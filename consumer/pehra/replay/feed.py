@@ -5,9 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from pehra.compiled import Array
+from pehra.compiled import Array, kernel
 from pehra.errors import PehraError
 from pehra.index import ABSENT, Index
+from pehra.labels.rule import KNOWN, OUTRANKED, apply_label
+from pehra.labels.waiting import pending
 from pehra.messages.events import FAILED, FRAUD, GOOD, LABEL, UNKNOWN, WENT_THROUGH, Labels
 from pehra.plurals import counted
 from pehra.replay.files import LabelFile, PaymentFile
@@ -28,16 +30,14 @@ class Feed:
     about: str
     assumes_delay: bool = False
     """Whether most labels have no time of their own, and the user named no delay."""
+    trusted_sources: tuple[str, ...] = ()
 
     @property
     def time_ms(self) -> Array:
         return self.columns["time_ms"]
 
     def block(self, start: int, stop: int) -> Labels:
-        rows = np.zeros(len(self.time_ms[start:stop]), LABEL)
-        for name, column in self.columns.items():
-            rows[name] = column[start:stop]
-        return Labels(rows)
+        return Labels(self._rows(slice(start, stop)))
 
     def verdicts(self, before_ms: int | None = None) -> Array:
         """What the labels say of each payment by then: UNKNOWN, GOOD, FRAUD or, failing those, FAILED."""
@@ -47,7 +47,7 @@ class Feed:
         verdicts[self._failed] = FAILED
         is_outcome = (said == FAILED) | (said == WENT_THROUGH)
         for kind in (is_outcome, ~is_outcome):
-            matched = kind & (positions != ABSENT)
+            matched = kind & (positions != ABSENT) & ~self._outranked[arrived]
             verdicts[positions[matched]] = said[matched]
         verdicts[verdicts == WENT_THROUGH] = UNKNOWN
         return verdicts
@@ -79,6 +79,25 @@ class Feed:
     def reports_by(self, time_ms: int) -> int:
         return int((self.time_ms[self._reports] <= time_ms).sum())
 
+    def _rows(self, which: slice | Array) -> Array:
+        rows = np.zeros(len(self.time_ms[which]), LABEL)
+        for name, column in self.columns.items():
+            rows[name] = column[which]
+        return rows
+
+    @cached_property
+    def _outranked(self) -> Array:
+        """Which labels lose to an earlier one from a more trusted source, by the learner's own rule."""
+        outranked, said = np.zeros(len(self.positions), bool), self.columns["verdict"]
+        if not self.trusted_sources:
+            return outranked
+        if len(disputed := np.intersect1d(self.positions[said == FRAUD], self.positions[said == GOOD])):
+            places = np.flatnonzero(np.isin(self.positions, disputed))
+            labels, _ = pending(self._rows(places), self.trusted_sources, 0)
+            payments = disputed.searchsorted(self.positions[places])
+            outranked[places] = _outcomes(labels, payments, np.zeros(len(disputed), KNOWN)) == OUTRANKED
+        return outranked
+
     @cached_property
     def _failed(self) -> Array:
         """Where the payments are that failed. A later row with the same id can change an outcome."""
@@ -94,6 +113,15 @@ class Feed:
         """Where the first report on each payment is. A repeated row is no further report."""
         reports = np.flatnonzero((self.columns["verdict"] == FRAUD) & (self.positions != ABSENT))
         return reports[np.sort(np.unique(self.columns["id"][reports, 0], return_index=True)[1])]
+
+
+@kernel
+def _outcomes(labels: Array, payments: Array, known: Array) -> Array:
+    """What each label does in turn. `payments` holds the place of its payment in `known`."""
+    outcomes = np.empty(len(labels), np.uint8)
+    for i, label in enumerate(labels):
+        outcomes[i] = apply_label(known[payments[i]], label, UNKNOWN)
+    return outcomes
 
 
 def choose_feed(payments: PaymentFile, labels: LabelFile | None, delay_ms: int | None = None) -> Feed:
@@ -142,7 +170,7 @@ def _from_file(payments: PaymentFile, labels: LabelFile, delay_ms: int | None) -
     if len(labels) and (positions == ABSENT).all():
         theirs, ours = labels.ids[0], payments.ids.between(0, 1)[0]
         about += f" No id matches: the labels have ids like {theirs!r}, and the payments like {ours!r}."
-    return Feed(payments, columns, positions[order], about, assumed)
+    return Feed(payments, columns, positions[order], about, assumed, labels.trusted_sources)
 
 
 def _about(labels: LabelFile, untimed: int, after: str) -> str:

@@ -5,12 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from pehra.compiled import Array
+from pehra.index import ABSENT, Index
 from pehra.messages.events import FAILED, FRAUD
 from pehra.replay.feed import Feed
+from pehra.replay.files import PaymentFile
 from pehra.replay.words import duration
 
 UNGRADED = -1
 _REPORTED_SHARE = 0.9
+_NO_REPEATS = np.zeros(0, np.intp)
 
 
 class GroundTruth(NamedTuple):
@@ -19,17 +22,31 @@ class GroundTruth(NamedTuple):
     about: str
 
 
-def find_ground_truth(feed: Feed) -> GroundTruth:
+def find_ground_truth(feed: Feed, repeats: Array = _NO_REPEATS) -> GroundTruth:
+    """`repeats` are the positions of the rows that repeat an earlier payment."""
     column = feed.payments.fraud
     if column is not None and (column != UNGRADED).any():
-        return _from_column(column, feed)
+        return _from_column(_updated(column, feed.payments, repeats), feed, repeats)
     if (delay_ms := feed.delay_ms(_REPORTED_SHARE)) is not None:
         return _from_labels(feed, delay_ms)
     return GroundTruth(np.full(len(feed.payments), UNGRADED, np.int8), "No payment is known to be fraud.")
 
 
-def _from_column(column: Array, feed: Feed) -> GroundTruth:
+def _updated(column: Array, payments: PaymentFile, repeats: Array) -> Array:
+    """Only a payment's first row is scored, but in a log of events its answer is on a later one."""
+    if not len(answered := repeats[column[repeats] != UNGRADED]):
+        return column
+    # The shift tells a payment from its refund, which has the same id and the parties the other way round.
+    keys = payments.id_hashes[:, 0] ^ payments.columns["payer"] ^ (payments.columns["payee"] >> 1)
+    answers = Index()
+    answers.put(keys[answered], column[answered].astype(np.int64))
+    latest = answers.find(keys)
+    return np.where(latest == ABSENT, column, latest.astype(np.int8))
+
+
+def _from_column(column: Array, feed: Feed, repeats: Array) -> GroundTruth:
     about, empty = "Grades come from the fraud column.", column == UNGRADED
+    empty[repeats] = False
     if not empty.any():
         return GroundTruth(column.copy(), about)
     if (column == 0).any():

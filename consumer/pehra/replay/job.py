@@ -1,17 +1,19 @@
 """All that `pehra replay` does, from paths to findings."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from pehra.errors import PehraError
 from pehra.replay.backtest import deliver_rest
 from pehra.replay.feed import Feed, choose_feed
-from pehra.replay.files import read_labels, read_payments
+from pehra.replay.files import read_labels, read_payments, remove_old_rejects
 from pehra.replay.grading.findings import Findings, Rejected
 from pehra.replay.grading.grade import grade
 from pehra.replay.ground_truth import find_ground_truth
 from pehra.replay.inputs import InputsFile
-from pehra.replay.outputs import check_outputs
+from pehra.replay.outputs import check_outputs, removed_if_unfinished
 from pehra.replay.pipeline import Pipeline
 from pehra.replay.run import OnProgress, Run, run_backtest
 from pehra.replay.scores_file import write_scores
@@ -41,11 +43,13 @@ class ReplayJob:
         self._check(self.rejects)
         progress("Reading", 0)
         feed, rejected = self._read()
-        run, truth = self._replay(feed, progress), find_ground_truth(feed)
+        run = self._replay(feed, progress)
         if self.model:
             model_saved()
+        truth = find_ground_truth(feed, run.repeats)
         if self.scores:
-            write_scores(run, truth, self.scores)
+            with removed_if_unfinished(self.scores):
+                write_scores(run, truth, self.scores)
         findings = grade(run, truth, self.payments.name, rejected, progress)
         if self.report:
             from pehra.replay.report import write_report
@@ -79,6 +83,10 @@ class ReplayJob:
                 self._check(path)
                 rejects.write(path)
                 rejected.append(Rejected(source.name, len(rejects), rejects.commonest(), str(path)))
+            else:
+                with suppress(PehraError):  # the mended rows of a rejects file may be this run's input
+                    self._check(path)
+                    remove_old_rejects(path)
         return feed, rejected
 
     def _replay(self, feed: Feed, progress: OnProgress) -> Run:
@@ -86,7 +94,8 @@ class ReplayJob:
         settings = self.settings.with_input(currency=feed.payments.currency)
         pipeline = Pipeline(settings)
         inputs = InputsFile(self.inputs, pipeline.basis.names) if self.inputs else None
-        run = run_backtest(pipeline, feed, settings, self.with_rivals, progress, inputs)
+        with removed_if_unfinished(self.inputs):
+            run = run_backtest(pipeline, feed, settings, self.with_rivals, progress, inputs)
         if self.model:
             deliver_rest(pipeline, feed)
             pipeline.save(self.model)

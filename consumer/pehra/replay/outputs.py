@@ -1,17 +1,19 @@
-"""Checks the paths that a backtest will write to."""
+"""Guards the paths that a backtest writes to."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pehra.errors import PehraError
+from pehra.replay.files import parts_of
 
 _PACKED = (".gz", ".zip", ".zst", ".xlsx", ".parquet")
 
 
 def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[Path | None]) -> None:
     """Find what would fail or do harm before the long run, and not after it. `outputs` is by option."""
-    taken = {f"the input {path}": path for path in inputs if path}
+    taken = {f"the input {file}": file for path in inputs if path for file in _files_of(path)}
     for option, path in outputs.items():
         if path is None:
             continue
@@ -22,6 +24,30 @@ def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[Path | No
         if fault:
             raise PehraError(f"Cannot write {path}: {fault}. Give {option} another path.")
         taken[f"the file of {option}"] = path
+
+
+@contextmanager
+def removed_if_unfinished(path: Path | None) -> Iterator[None]:
+    """For a file that is written in parts. Cut short by Ctrl-C or a full disk, it would look whole."""
+    before = _version(path)
+    try:
+        yield
+    except BaseException:
+        if path and _version(path) != before:
+            with suppress(OSError):
+                path.unlink()
+        raise
+
+
+def _version(path: Path | None) -> tuple[int, int] | None:
+    """It changes when an ordinary file is written. A pipe or a link, such as /dev/stdout, has none."""
+    if path is None or path.is_symlink() or not path.is_file():
+        return None
+    return path.stat().st_mtime_ns, path.stat().st_size
+
+
+def _files_of(path: Path) -> list[Path]:
+    return [path, *(path / part for part in parts_of(path))]
 
 
 def _clash(path: Path, taken: Mapping[str, Path]) -> str | None:

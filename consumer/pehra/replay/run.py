@@ -58,6 +58,11 @@ class Run:
     def payments(self) -> PaymentFile:
         return self.feed.payments
 
+    @property
+    def repeats(self) -> Array:
+        """The positions of the rows that repeat an earlier payment."""
+        return np.flatnonzero(np.isnan(self.scores))
+
 
 def run_backtest(
     pipeline: Pipeline,

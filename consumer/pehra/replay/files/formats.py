@@ -81,11 +81,15 @@ def _open_file(path: Path, wanted: Collection[str]) -> Table:
     return next((kind for kind in KINDS if ending in kind.endings), KINDS[0]).open(path, wanted)
 
 
-def _open_folder(folder: Path, wanted: Collection[str]) -> Table:
-    """As Spark and Hive write one: names that start with _ or . hold no data, and a=b gives a column."""
+def parts_of(folder: Path) -> list[Path]:
+    """Its files of data, relative to it. Spark and Hive start the names of all others with _ or a dot."""
     paths = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
-    data = (path for path in paths if not any(name.startswith(("_", ".")) for name in path.parts))
-    parts = {path: table for path in data if (table := _open_file(folder / path, wanted)).headers}
+    return [path for path in paths if not any(name.startswith(("_", ".")) for name in path.parts)]
+
+
+def _open_folder(folder: Path, wanted: Collection[str]) -> Table:
+    """As Spark and Hive write one, so a folder within it that is named a=b gives a column."""
+    parts = {path: table for path in parts_of(folder) if (table := _open_file(folder / path, wanted)).headers}
 
     def chunks(needed: Sequence[Keys]) -> Iterator[Cells]:
         passed = 0

@@ -38,6 +38,7 @@ class LabelFile:
     dates_only: bool
     """Whether most times were bare dates, and have been moved to the end of their day."""
     notes: list[str]
+    trusted_sources: tuple[str, ...]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -102,7 +103,7 @@ def _read(name: str, table: Table, settings: Settings, all_fraud: bool = False) 
         for field in LABEL.names or ():  # in place, which spares a second copy of all the rows
             rows[field] = rows[field][order]
     notes = [f"Labels: {note}" for note in mapped.tally.notes() + mapped.unused(["time"])]
-    return LabelFile(rows, ids, mapped.rejects(), bool(dated.any()), notes)
+    return LabelFile(rows, ids, mapped.rejects(), bool(dated.any()), notes, settings.labels.sources)
 
 
 def _dated(times_ms: Array, zones: set[ZoneInfo]) -> Array:

@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from pehra.replay.files.chunk import Chunk
 from pehra.replay.files.writing import write_csv
 
 _SHOWN_REASONS, _SHOWN_WORDS, _KEPT_WORDS = 5, 20, 1000
+_HEADER_START = b"line,cause,reason,"
 _TOTAL = r"(?i)\b(sub|grand)?(totals?|sum)\b"
 _OF_A_PAYMENT = r"@|\d[-/:.]\w+[-/:.]\d|^\d{9,}$"  # an address, a date or an epoch
 _REMARK = r"(?i)^(\W+|\(?\d+ (rows?|records?)\b.*|\W*\pL+ \pL[^@,;|\t]*)$"
@@ -56,6 +58,16 @@ class Rejects:
 
     def write(self, path: Path) -> None:
         write_csv(self.frame, path)
+
+
+def remove_old_rejects(path: Path) -> None:
+    """An earlier run's rejects would pass for this one's. A file with any other header is left alone."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                is_rejects = file.read(len(_HEADER_START)) == _HEADER_START
+            if is_rejects:
+                path.unlink()
 
 
 class Tally:

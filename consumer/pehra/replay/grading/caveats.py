@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from pehra.index import ABSENT
+from pehra.model.learner import WARM_AFTER
 from pehra.plurals import counted
 from pehra.replay.grading.findings import Comparison, InputSummary
 from pehra.replay.grading.span import comparable
@@ -14,12 +13,12 @@ from pehra.units import MINUTE_MS
 
 
 def caveats(run: Run, source: InputSummary, comparison: Comparison | None) -> list[str]:
-    of_results = _of_results(comparison) if comparison else _of_no_results(run)
+    of_results = _of_results(comparison) if comparison else _of_no_results(run, source)
     return [*run.payments.notes, *_of_payments(run), *_of_labels(run, source), *of_results]
 
 
 def _of_payments(run: Run) -> Iterator[str]:
-    if repeats := int(np.isnan(run.scores).sum()):
+    if repeats := len(run.repeats):
         yield f"{counted(repeats, 'row')} repeated an earlier payment, and got no second score."
     if strays := len(run.scores) - len(run.periods.plausible):
         yield f"{counted(strays, 'payment')} had a date far from all others. The dates shown leave those out."
@@ -35,7 +34,10 @@ def _of_labels(run: Run, source: InputSummary) -> Iterator[str]:
     if unmatched := int((run.feed.positions == ABSENT).sum()):
         yield f"{unmatched:,} of {source.labels:,} labels name no payment of the file."
     if ambiguous := run.counts["labels", "ambiguous"]:
-        yield f"{counted(ambiguous, 'label')} named an id that several payments share, and went unlearnt."
+        yield (
+            f"{counted(ambiguous, 'label')} named an id that several payments share, and went unlearnt. "
+            "If another column tells them apart, use --column id=HEADER."
+        )
     if held := run.counts["labels", "suspect"]:
         yield f"{counted(held, 'label')} looked like a broken feed and went unlearnt. See labels.guard."
     if delay_ms is None or not source.reports:
@@ -48,7 +50,12 @@ def _of_labels(run: Run, source: InputSummary) -> Iterator[str]:
         yield f"Most reports come after labels.window ({duration(window_ms)}), and are lost. Raise it."
 
 
-def _of_no_results(run: Run) -> Iterator[str]:
+def _of_no_results(run: Run, source: InputSummary) -> Iterator[str]:
+    if source.reports and not run.warm.any():
+        yield (
+            f"The model never finished warming up, which takes {WARM_AFTER} frauds and {WARM_AFTER} good "
+            "payments. Its scores mean nothing."
+        )
     if run.payments.texts:
         yield "No fraud could be graded, so there is nothing for --segment to break down."
 

@@ -60,7 +60,8 @@ def cited_features(span: GradedSpan) -> list[CitedFeature]:
     cited: dict[str, dict[int, Reason]] = defaultdict(dict)
     for position in alerts.tolist():
         for reason in span.run.reasons.get(position, ()):
-            cited[reason.feature][position] = reason
+            if reason.share is not None:  # a rule or a list is nothing that the model learnt
+                cited[reason.feature][position] = reason
     found = []
     for feature in sorted(cited, key=lambda feature: -len(cited[feature]))[:_CITED_FEATURES]:
         positions = np.array(list(cited[feature]))

@@ -10,6 +10,7 @@ from pehra.compiled import Array
 from pehra.messages.events import FRAUD, GOOD, UNKNOWN
 from pehra.replay.grading.span import GradedSpan, moment
 from pehra.replay.grading.trees import BoostedTrees
+from pehra.replay.periods import Periods
 from pehra.replay.run import OnProgress
 from pehra.replay.words import duration
 from pehra.units import DAY_MS, HOUR_MS
@@ -79,6 +80,13 @@ def _fit(span: GradedSpan, now: int) -> Callable[[Array], Array]:
     return BoostedTrees(span.codes[positions], fraud, weights).margins
 
 
+def _training_window_ms(periods: Periods, now: int) -> int:
+    """Periods with no payments do not count, or after a long gap the rival would have nothing to fit."""
+    period = int(periods.holding(np.array(now)))
+    earliest = max(period - _TRAINING_WINDOW_MS // periods.length_ms, 0)
+    return max(_TRAINING_WINDOW_MS, int(periods.starts_ms[period] - periods.starts_ms[earliest]))
+
+
 def training_set(span: GradedSpan, now: int) -> tuple[Array, Array, Array]:
     """Positions, labels and weights, as a careful team would have chosen them on reaching position `now`.
 
@@ -86,7 +94,7 @@ def training_set(span: GradedSpan, now: int) -> tuple[Array, Array, Array]:
     likelier to be kept, and each that is kept stands for those left out.
     """
     run, times_ms = span.run, span.run.payments.time_ms
-    first = times_ms.searchsorted(times_ms[now] - _TRAINING_WINDOW_MS)
+    first = times_ms.searchsorted(times_ms[now] - _training_window_ms(run.periods, now))
     verdicts, scores = run.feed.verdicts(times_ms[now])[first:now], run.scores[first:now]
     ripe_ms = times_ms[now] - max(run.settings.labels.wait_ms, run.feed.delay_ms(0.5) or 0)
     good = (verdicts == GOOD) | ((verdicts == UNKNOWN) & (times_ms[first:now] < ripe_ms))

@@ -17,9 +17,8 @@ _SPANS_A_DELAY = 4
 
 
 def give_verdict(feed: Feed, source: InputSummary, comparison: Comparison | None) -> Conclusion:
-    lack = _missing_evidence(source, comparison)
+    lack, usual_advice = _missing_evidence(source, comparison)
     if lack or comparison is None:
-        usual_advice = "Check the labels, or try a longer file." if source.labels else ""
         advice = _shorter_delay(feed, source) or usual_advice
         return Conclusion("too_thin", "The evidence is too thin for a verdict.", f"{lack} {advice}".strip())
     pehra, *rivals = comparison.contenders
@@ -68,7 +67,7 @@ def _how_it_compares(rival: Contender) -> str:
 def _shorter_delay(feed: Feed, source: InputSummary) -> str:
     """Advice for a file that is too short for the label delay that was assumed for it."""
     span_ms = (source.last - source.first).total_seconds() * 1000
-    if not feed.assumes_delay or span_ms >= _SPANS_A_DELAY * USUAL_DELAY_MS:
+    if not (feed.assumes_delay and len(feed.delays_ms)) or span_ms >= _SPANS_A_DELAY * USUAL_DELAY_MS:
         return ""
     fitting = [text for text in _DELAYS if _SPANS_A_DELAY * parse_duration(text) <= span_ms] or [_DELAYS[-1]]
     left_ms = source.last.timestamp() * 1000 - feed.reported_payments_ms()
@@ -84,9 +83,10 @@ def _shorter_delay(feed: Feed, source: InputSummary) -> str:
     )
 
 
-def _missing_evidence(source: InputSummary, comparison: Comparison | None) -> str:
+def _missing_evidence(source: InputSummary, comparison: Comparison | None) -> tuple[str, str]:
+    """What a verdict lacks, if anything, and the usual remedy."""
     if not source.labels:
-        return "There are no labels, so nothing was learnt and the scores mean nothing."
+        return "There are no labels, so nothing was learnt and the scores mean nothing.", ""
     frauds, alerts = (comparison.frauds, comparison.alerts) if comparison else (0, 0)
     for found, fewest, noun, where in (
         (source.reports, FEWEST_REPORTS, "fraud report", "arrived before the file ended"),
@@ -95,5 +95,6 @@ def _missing_evidence(source: InputSummary, comparison: Comparison | None) -> st
     ):
         if found < fewest:
             few = f"Only {counted(found, noun)}" if found else f"No {noun}"
-            return f"{few} {where}, and a verdict needs {fewest}."
-    return ""
+            remedy = "Raise the alert budget" if noun == "alert" else "Check the labels"
+            return f"{few} {where}, and a verdict needs {fewest}.", f"{remedy}, or try a longer file."
+    return "", ""

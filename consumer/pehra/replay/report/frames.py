@@ -26,6 +26,6 @@ def report_on_frames(
     """Backtest frames that have the simulator's columns, and write the page to `path`."""
     feed = choose_feed(payments_from_frame(payments, settings), labels_from_frame(labels, settings))
     run = run_backtest(Pipeline(settings), feed, settings, keep_features=True, progress=progress)
-    findings = grade(run, find_ground_truth(feed), name, progress=progress)
+    findings = grade(run, find_ground_truth(feed, run.repeats), name, progress=progress)
     write_report(findings, path)
     return findings
