@@ -228,6 +228,12 @@ def test_a_file_with_no_fraud_is_not_told_to_shorten_the_delay(tiny):
     assert "needs 100. Check the labels" in replay(tiny(changed("fraud", lambda _: "no"))).stdout
 
 
+def test_with_no_labels_a_rule_is_not_said_to_have_caught_nothing(tiny):
+    rules = json.dumps([{"name": "big", "when": "amount > 1000", "action": "review"}])
+    result = replay(tiny([row[:-1] for row in ROWS], HEADER[:-1]), PEHRA_RULES=rules)
+    assert re.search(r"big +3 +– +– +– +0%", result.stdout)
+
+
 def test_a_model_that_never_warmed_up_says_so(tiny):
     assert "Note: The model never finished warming up" in replay(tiny()).stdout
 

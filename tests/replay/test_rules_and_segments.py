@@ -45,6 +45,10 @@ def hit(name):
     return pl.col("rules").str.contains(name, literal=True).fill_null(False)
 
 
+def test_the_summary_says_why_there_are_more_alerts_than_the_budget(full):
+    assert "every score above 0.3, and your rules' alerts come on top." in full.terminal
+
+
 def test_a_rule_is_not_among_what_the_model_learnt(full):
     cited = [one["feature"] for one in full.found["detail"]["lessons"]]
     assert cited and "rule" not in cited

@@ -22,7 +22,8 @@ def summary(findings: Findings) -> Iterator[RenderableType]:
     if comparison:
         yield _table(comparison, currency)
         span = f"{day(comparison.first)} to {day(comparison.last)}"
-        yield Text(f"\nGraded from {span}. The alert budget is {comparison.budget}.")
+        extra = ", and your rules' alerts come on top" if findings.rules else ""
+        yield Text(f"\nGraded from {span}. The alert budget is {comparison.budget}{extra}.")
     if comparison and (blocks := comparison.blocks):
         yield Text(
             f"Blocking would have stopped {counted(blocks.frauds, 'fraud')} "

@@ -85,7 +85,7 @@ class RuleGrade(Struct):
     precision: float | None
     """The share of its graded hits that were fraud."""
     only_frauds: int | None
-    """Those that no other rule, list or score flagged. An allow rule has none, since it catches nothing."""
+    """Those that no other rule, list or score flagged. None for an allow rule, or if no hit is graded."""
     only_rupees: float | None
     model_overlap: float | None
     """The share of its hits whose score was above the review threshold."""

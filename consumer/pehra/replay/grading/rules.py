@@ -21,7 +21,8 @@ def grade_rules(run: Run, truth: Array) -> list[RuleGrade]:
     grades = []
     for rule, own, alone in zip(run.rules.rules, hits.T, sole.T, strict=True):
         frauds, only = (rows["amount_paise"][which & (truth == 1)] for which in (own, alone))
-        graded, flags = int((own & (truth != UNGRADED)).sum()), rule.action != "allow"
+        graded = int((own & (truth != UNGRADED)).sum())
+        catch_is_known = rule.action != "allow" and (graded or not own.any())
         grades.append(
             RuleGrade(
                 name=rule.name,
@@ -32,8 +33,8 @@ def grade_rules(run: Run, truth: Array) -> list[RuleGrade]:
                 frauds=len(frauds),
                 fraud_rupees=int(frauds.sum()) / 100,
                 precision=len(frauds) / graded if graded else None,
-                only_frauds=len(only) if flags else None,
-                only_rupees=int(only.sum()) / 100 if flags else None,
+                only_frauds=len(only) if catch_is_known else None,
+                only_rupees=int(only.sum()) / 100 if catch_is_known else None,
                 model_overlap=float(high[own].mean()) if own.any() else None,
             )
         )
