@@ -180,3 +180,26 @@ def test_classes_are_fixed_by_the_first_call():
         model.partial_fit([[1.0]], ["unsure"])
     with pytest.raises(PehraError, match="must stay"):
         model.partial_fit([[1.0]], [1], classes=[0, 1])
+
+
+def test_assigned_weights_predict_before_any_learning():
+    line, classifier = OnlineLinearRegression(), OnlineLogisticRegression()
+    line.coef_, classifier.coef_, classifier.intercept_ = [2, -1], [[2, -1]], -1
+    assert line.predict([[3, 1]]).tolist() == [5]
+    assert classifier.predict([[3, 1], [1, 2]]).tolist() == [1, 0]
+
+
+@both
+@pytest.mark.parametrize("name", ["coef_", "intercept_"])
+def test_assigned_weights_of_the_wrong_size_are_named(kind, name):
+    X, y = data(kind)
+    model = kind().partial_fit(X, y)
+    setattr(model, name, [1, 2])
+    for call in (lambda: model.predict(X), lambda: model.partial_fit(X, y)):
+        with pytest.raises(ValueError, match=name):
+            call()
+
+
+def test_classes_may_be_a_set():
+    model = OnlineLogisticRegression().partial_fit([[1]], ["good"], classes={"good", "fraud"})
+    assert model.classes_.tolist() == ["fraud", "good"]

@@ -56,7 +56,7 @@ class OnlineLogisticRegression(ClassifierMixin, OnlineModel):  # type: ignore[mi
         """
         with self._all_or_nothing():
             if classes is not None:
-                self._name_classes(np.unique(classes))
+                self._name_classes(np.unique(list(classes)))
             return super().partial_fit(X, y, sample_weight)
 
     def decision_function(self, X: Any) -> Array:
@@ -67,7 +67,8 @@ class OnlineLogisticRegression(ClassifierMixin, OnlineModel):  # type: ignore[mi
         return np.column_stack([expit(-margins), expit(margins)])
 
     def predict(self, X: Any) -> Array:
-        return np.where(self._margins(X) > 0, self.classes_[1:], self.classes_[:1])
+        classes = getattr(self, "classes_", np.arange(2))  # Assigned weights come with no classes.
+        return np.where(self._margins(X) > 0, classes[1:], classes[:1])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

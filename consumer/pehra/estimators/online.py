@@ -77,8 +77,19 @@ class OnlineModel(Options, BaseEstimator, ABC):  # type: ignore[misc]
     def _margins(self, X: Any) -> Array:
         check_is_fitted(self, "coef_")
         x = validate_data(self, X, reset=False, dtype=np.float64)
-        margins: Array = x @ np.ravel(self.coef_) + self.intercept_
+        weights = self._current_weights(x.shape[1])
+        margins: Array = x @ weights[:-1] + weights[-1]
         return margins
+
+    def _current_weights(self, width: int) -> Array:
+        """`coef_`, then `intercept_`. One that has been neither learnt nor assigned is zero."""
+        coef = np.ravel(self.coef_) if hasattr(self, "coef_") else np.zeros(width)
+        intercept = np.ravel(getattr(self, "intercept_", 0.0))
+        if len(coef) != width:
+            raise LearningError(f"coef_ has {len(coef)} values, but X has {width} columns")
+        if len(intercept) != 1:
+            raise LearningError(f"intercept_ must be one number; got {len(intercept)}")
+        return np.concatenate([coef, intercept], dtype=np.float64)
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -114,11 +125,7 @@ class OnlineModel(Options, BaseEstimator, ABC):  # type: ignore[misc]
     def _working_copy(self) -> tuple[Weights, PassState]:
         width = self.n_features_in_
         weights = Weights.zeros(width + 1)
-        if hasattr(self, "coef_"):
-            if np.size(self.coef_) != width:
-                raise LearningError(f"coef_ has {np.size(self.coef_)} values, but X has {width} columns")
-            weights.value[:-1] = np.ravel(self.coef_)
-        weights.value[-1:] = getattr(self, "intercept_", 0.0)
+        weights.value[:] = self._current_weights(width)
         weights.penalised[-1] = 0
         weights.free[self._frozen(width, getattr(self, "feature_names_in_", ()))] = 0
         if not hasattr(self, "_progress"):
