@@ -62,7 +62,7 @@ def test_every_panel_has_data_and_agrees_with_the_topics(broker, prefix, tmp_pat
         assert int(alerts["value"][1]) == sum(score["action"] == "review" for score in scores) > 0
 
         frauds = reported_and_learnt(deployment, payments)
-        stack.shows("Frauds learnt", "frauds", pytest.approx(len(frauds), abs=3))
+        stack.shows("Frauds graded", "frauds", pytest.approx(len(frauds), abs=3))
         rupees = sum(payment["amount"] for payment in frauds)
         assert stack.value("Fraud in rupees", "{{outcome}}") == pytest.approx(rupees, rel=0.03)
 
@@ -75,12 +75,12 @@ def test_every_panel_has_data_and_agrees_with_the_topics(broker, prefix, tmp_pat
         finally:
             assert empty() == []
 
-        graded = stack.value("Frauds learnt", "frauds")
+        graded = stack.value("Frauds graded", "frauds")
         trainer, heir = sorted(stack.members["learner"], key=lambda member: -member.metric("graded"))
         assert trainer.stop() == 0
         heir.wait_for(lambda: heir.metric("graded"), "the trainer to move")
         stack.shows("Learners ready", "learners", 1)
-        stack.shows("Frauds learnt", "frauds", graded)
+        stack.shows("Frauds graded", "frauds", graded)
         stack.shows("State in rows", "cached payments", len(payments))
 
 
