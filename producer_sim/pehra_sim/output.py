@@ -51,7 +51,8 @@ def write_files(ticks: Iterable[Tick], folder: Path) -> Totals:
                 tick.labels.select(_LABEL_FIELDS).write_csv(labels, include_header=not number)
                 totals = totals.plus(tick)
     except OSError as error:
-        raise SimulatorError(f"Cannot write to {folder}: {error}. Choose another folder.") from None
+        cause = error.strerror or error  # polars gives no strerror
+        raise SimulatorError(f"Cannot write to {folder}: {cause}. Choose another folder.") from None
     return totals
 
 

@@ -119,3 +119,5 @@ def test_a_command_takes_the_fixed_settings_that_it_was_not_given_from_the_deplo
     manifest.agree(cluster)
     assert options.control(None, **kafka).cluster.settings == own
     assert str(manifest.completed(Cluster(Settings(kafka=kafka, timezone="UTC"))).timezone) == "UTC"
+    resized_too_soon = Cluster(Settings(kafka=kafka | {"partitions": 6}))
+    assert manifest.completed(resized_too_soon).kafka.partitions == 1

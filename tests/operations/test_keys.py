@@ -5,11 +5,13 @@ import stat
 
 from pehra.kafka.cluster import Cluster
 from pehra.messages.hashing import Hasher
-from pehra.model.file import read_model
-from pehra.service import manifest
+from pehra.model.basis import Basis
+from pehra.model.file import ModelFile, read_model, write_model
+from pehra.service import keys, manifest
 from pehra.service.manifest import with_secret
 from pehra.settings import Settings
 from pehra.stages.fold import Stream
+from pehra.stages.train import Train
 from tests.support.deployment import Deployment
 
 PAYMENT = {
@@ -70,3 +72,16 @@ def test_a_key_travels_beside_a_model_and_another_key_costs_only_the_reputations
     (tmp_path / "second.pehra.key").unlink()
     elsewhere = Deployment(deployment.bootstrap, f"{deployment.prefix}b.", tmp_path)
     assert "copy its key to" in elsewhere.run("model", "import", second).stderr
+
+
+def test_a_deployment_with_no_model_yet_lends_its_key_and_its_settings_to_a_warm_start(deployment, tmp_path):
+    kafka = {"bootstrap": deployment.bootstrap, "prefix": deployment.prefix, "partitions": 1}
+    (cluster := Cluster(Settings(kafka=kafka, timezone="UTC"))).prepare()
+    manifest.agree(cluster)
+    file = tmp_path / "history.pehra"
+    assert "Only the key was written" in deployment.run("model", "export", file).stderr
+    replayed_with = keys.read_beside(file, cluster.settings)
+    write_model(
+        file, ModelFile.of(replayed_with, Train(replayed_with, Basis(replayed_with.signals)).snapshot())
+    )
+    assert "The model and its 0 reputations are in place" in deployment.run("model", "import", file).stdout

@@ -150,3 +150,25 @@ def test_show_speaks_in_the_models_currency(history, tmp_path):
     shown = CliRunner().invoke(app, ["model", "show", str(tmp_path / "usd")]).stdout
     assert "amount is $" in shown
     assert "₹" not in shown
+
+
+def test_show_tells_the_time_in_the_models_zone(tmp_path):
+    snapshot = untrained()
+    snapshot.learner.tally.hour, snapshot.learner.tally.frauds = 24, 1
+    write_model(tmp_path / "lima", ModelFile.of(Settings(timezone="America/Lima"), snapshot))
+    shown = CliRunner().invoke(app, ["model", "show", str(tmp_path / "lima")]).stdout
+    assert "1 fraud and about 0 good payments, up to 1970-01-01 19:00. Times are in America/Lima." in shown
+
+
+@pytest.mark.parametrize(
+    ("run", "knot", "words"),
+    [
+        ("payee_payments/8", 1, "payment number 4 to this payee"),
+        ("payee_usual_amount/12", 7, "this payee is usually paid ₹6,600"),
+        ("new_payee/8", 7, "payee is known to this payer"),
+    ],
+)
+def test_a_lesson_names_a_value_that_a_payment_could_have_in_round_numbers(run, knot, words):
+    state = untrained().learner
+    state.exposure[[0, BASIS.terms["start"][list(BASIS.layout).index(run) - 1] + knot]] = 100
+    assert [lesson.words for lesson in lessons(BASIS, state)] == [words]

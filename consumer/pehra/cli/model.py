@@ -7,6 +7,7 @@ from typer import Argument, Option, Typer
 
 from pehra.cli.options import QUEUED, AsJson, Bootstrap, Config, Prefix, Shadow, control, kafka_settings
 from pehra.errors import PehraError
+from pehra.plurals import counted
 
 model = Typer(help="See, save, pause and roll back the model.")
 
@@ -74,9 +75,14 @@ def export(
     from pehra.service.manifest import with_secret
 
     cluster = control(config, bootstrap, prefix, shadow).cluster
-    settings, snapshot = with_secret(cluster), stored.snapshot(cluster, version)
+    settings = with_secret(cluster)
+    if version is None and not cluster.settings.secret and not stored.trainer_checkpoint(cluster).version:
+        keys.write_beside(file, settings)  # A replay for this deployment's warm start needs only the key.
+        raise PehraError(f"{stored.NO_MODEL} Only the key was written, to {keys.key_file(file)}.")
+    snapshot = stored.snapshot(cluster, version)
     write_model(file, ModelFile.of(settings, snapshot))
-    print(f"Wrote the model and {len(snapshot.reputations):,} reputations to {file}, with no payer profiles.")
+    reputations = counted(len(snapshot.reputations), "reputation")
+    print(f"Wrote the model and {reputations} to {file}, with no payer profiles.")
     if not cluster.settings.secret:
         keys.write_beside(file, settings)
         print(f"Its key is in {keys.key_file(file)}. Another deployment needs both to import it.")
@@ -92,15 +98,16 @@ def import_(
 ) -> None:
     """Go on from a model file. Before the scorers' first start, this loads payer profiles too."""
     from pehra.cli.model_tables import print_unused
+    from pehra.kafka.cluster import Cluster
     from pehra.model.file import read_model
+    from pehra.service.manifest import completed
     from pehra.service.warm_start import HOW_TO_SHARE_KEY, import_model
 
-    settings, saved = kafka_settings(config, bootstrap, prefix, shadow), read_model(file)
+    given, saved = kafka_settings(config, bootstrap, prefix, shadow), read_model(file)
+    settings = completed(Cluster(given))
     imported = import_model(settings, saved, file)
-    reputations = len(saved.snapshot.reputations)
-    what = (
-        "The model's weights" if imported.weights_only else f"The model and its {reputations:,} reputations"
-    )
+    reputations = counted(len(saved.snapshot.reputations), "reputation")
+    what = "The model's weights" if imported.weights_only else f"The model and its {reputations}"
     print(f"{what} are in place." if imported.served else QUEUED)
     if imported.weights_only:
         print(f"Its key is another, so the deployment keeps its own reputations. {HOW_TO_SHARE_KEY}")

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from zoneinfo import ZoneInfo
 
 from msgspec import structs
 
@@ -12,6 +13,7 @@ from pehra.model.basis import Basis
 from pehra.model.file import ModelFile
 from pehra.model.learner import WARM_AFTER
 from pehra.model.lessons import Lesson, lessons
+from pehra.plurals import counted
 from pehra.service.stored import NO_MODEL
 from pehra.settings import Settings
 from pehra.stages.commands import Adopt, Command, Pause
@@ -61,10 +63,12 @@ def _named(command: Command) -> str:
 def print_model(model: ModelFile, settings: Settings) -> None:
     state = model.snapshot.learner
     tally = state.tally
-    profiles = f" and {model.warm_start.payers:,} payer profiles" if model.warm_start else ""
+    settings = settings.model_copy(update={"timezone": ZoneInfo(model.timezone)})
+    profiles = f" and {counted(model.warm_start.payers, 'payer profile')}" if model.warm_start else ""
     until = f", up to {local_time(tally.hour * HOUR_MS, settings)}" if tally.hour else ""
-    print(f"Learnt from {tally.frauds:,.0f} frauds and about {tally.goods:,.0f} good payments{until}.")
-    print(f"It holds {len(model.snapshot.reputations):,} reputations{profiles}.")
+    frauds, goods = counted(round(tally.frauds), "fraud"), counted(round(tally.goods), "good payment")
+    print(f"Learnt from {frauds} and about {goods}{until}. Times are in {model.timezone}.")
+    print(f"It holds {counted(len(model.snapshot.reputations), 'reputation')}{profiles}.")
     if tally.drift_ms:
         print(f"Missed fraud was last found to rise on {local_time(tally.drift_ms, settings)}.")
     if min(tally.frauds, tally.goods) < WARM_AFTER:
@@ -86,7 +90,10 @@ def print_unused(model: ModelFile, settings: Settings) -> None:
         model.snapshot.learner.layout.items() - Basis(settings.signals, settings.aggregates).layout.items()
     )
     if names := sorted({name.partition("/")[0] for name, _ in unused}):
-        print(f"Left out, because these settings have no such features: {', '.join(names)}. See [signals].")
+        print(
+            f"These settings leave out the model's weights for {', '.join(names)}. "
+            "Give --config with the [signals] and [[aggregates]] that it was made with."
+        )
 
 
 def _print_lessons(heading: str, chosen: Sequence[Lesson]) -> None:

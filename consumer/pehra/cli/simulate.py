@@ -145,19 +145,21 @@ def _traffic_summary(simulation: "Simulation", totals: "Totals", where: str) -> 
     from pehra_sim.clock import local
 
     start, days = simulation.scenario.start, simulation.scenario.days
+    payments, frauds = counted(totals.payments, "synthetic payment"), counted(totals.frauds, "fraud")
     moves = [move._asdict() for move in simulation.moves]
     causes = {"blocked": "because it was blocked", "schedule": "on its schedule"}
     return {**totals._asdict(), "start": str(start), "days": days, "moves": moves}, [
-        f"Wrote {totals.payments:,} synthetic payments and {counted(totals.labels, 'label')} to {where}.",
-        f"They start on {start} and cover {days:g} day{'s' * (days != 1)}; {totals.frauds:,} are fraud.",
+        f"Wrote {payments} and {counted(totals.labels, 'label')} to {where}.",
+        f"They start on {start} and cover {days:g} day{'s' * (days != 1)}, with {frauds}.",
         *(f"{local(m.time_ms):%F %H:%M}  {m.description}, {causes[m.cause]}." for m in simulation.moves),
     ]
 
 
 def _load_summary(report: "LoadReport", scores_topic: str) -> Summary:
     latency = "  ".join(f"{name} {ms:,.1f}" for name, ms in report.latency_ms.items())
+    sent = counted(report.sent, "payment")
     lines = [
-        f"Sent     {report.sent:,} payments at {report.achieved_rate:,.0f} a second (asked: {report.rate:,})",
+        f"Sent     {sent} at {report.achieved_rate:,.0f} a second (asked: {report.rate:,})",
         f"Scores   {report.scored:,} read, {report.missing:,} missing, {report.doubled:,} doubled",
         f"Latency  {latency} ms, from the scheduled send"
         if report.scored

@@ -202,7 +202,7 @@ def payer_age_days(seen: Seen) -> float:
 
 @feature(
     log(1, 1e4),
-    lambda n: f"payment number {about(n)} to this payee",
+    "payment number {:,.0f} to this payee",
     (8,),
     tactic_free=True,
     subject="payments to the payee",

@@ -8,7 +8,7 @@ import numpy as np
 
 from pehra.compiled import Array, Record
 from pehra.features.feature import Feature
-from pehra.features.scales import ANY_SIZE, CATEGORY, HIGHEST, LOWEST
+from pehra.features.scales import CATEGORY, HIGHEST, LOWEST
 from pehra.model.basis import BIAS, Basis
 from pehra.model.learner import LearnerState
 
@@ -80,6 +80,6 @@ def _words(basis: Basis, term: Record, place: int) -> str:
 def _at(feature: Feature, place: int, places: int) -> str:
     if feature.scale.shape != CATEGORY:
         value = feature.scale.value_at(place / (places - 1))
-        # A signal's knots are 2% apart, so a third digit would be false.
-        return feature.say(float(f"{value:.2g}") if feature.scale.shape == ANY_SIZE else value)
+        # Knots are at least 2% apart, so a third digit would be false. The ends of a scale are exact.
+        return feature.say(float(f"{value:.2g}") if 0 < place < places - 1 else value)
     return feature.say(place + LOWEST) if places <= _NAMED_BUCKETS else f"one of the values of {feature.name}"

@@ -62,15 +62,19 @@ def completed(cluster: Cluster) -> Settings:
     """The settings, with the deployment's own value for each fixed one that was not given.
 
     A command that is run with no `--config` would otherwise read and show times in the default zone.
+    The number of partitions is always the deployment's, or a command would miss some or wait for too many.
     """
-    fixed, settings = theirs.fixed if (theirs := read(cluster)) else {}, cluster.settings
+    settings, began = cluster.settings, cluster.name(Stream.CHECKPOINTS) in cluster.existing_topics()
+    if not (theirs := read(cluster) if began else None):
+        return settings
+    fixed = theirs.fixed
 
     def adopt(section: _Model, prefix: str, **readers: Callable[[str], object]) -> _Model:
         wanted = (name for name in readers if prefix + name in fixed and name not in section.model_fields_set)
         return section.model_copy(update={name: readers[name](fixed[prefix + name]) for name in wanted})
 
     sections = {
-        "kafka": adopt(settings.kafka, "kafka.", partitions=int),
+        "kafka": settings.kafka.model_copy(update={"partitions": int(fixed["kafka.partitions"])}),
         "input": adopt(settings.input, "input.", amount_unit=str, currency=str),
     }
     return adopt(settings, "", timezone=ZoneInfo).model_copy(update=sections)

@@ -93,4 +93,7 @@ def _finding(topic: str, sampled: int, read: int, reasons: list[str]) -> Finding
         return Finding("ok" if read else "warn", f"{text}.")
     causes = "; ".join(f"{reason} ({count:,})" for reason, count in Counter(reasons).most_common(3))
     remedy = "Mend the producer, or map its fields under [input]."
-    return Finding("fail" if len(reasons) > read else "warn", f"{text}. The rest: {causes}. {remedy}")
+    return Finding(
+        "fail" if len(reasons) > read else "warn",
+        f"{text}. Of the rest, the commonest faults are: {causes}. {remedy}",
+    )
