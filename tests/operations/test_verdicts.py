@@ -18,6 +18,7 @@ def sent(monkeypatch):
     def send(**layout):
         outputs = []
         monkeypatch.setattr(verdicts, "publish_records", lambda _, records: outputs.extend(records))
+        monkeypatch.setattr(verdicts, "_refuse_unless_read", lambda *_: None)
         verdicts.send_labels(Cluster(Settings(input=layout)), ["T1"], labels([label("T1", False)]).rows)
         [records] = outputs
         return records.topic, json.loads(records.values[0])
@@ -35,3 +36,16 @@ def test_a_label_that_its_topic_would_skip_goes_to_another_or_is_refused(sent):
     assert sent(**DISPUTES, label_topics=[reports, {"topic": "verdicts"}])[0] == "verdicts"
     with pytest.raises(PehraError, match="label_topics"):
         sent(**DISPUTES)
+
+
+def test_without_the_deployments_topic_names_a_command_refuses_and_no_label_goes_astray(deployment):
+    renamed = {"topics__labels": "reports", "topics__dead_letters": "faults"}
+    deployment.start("learn", **renamed).ready()
+    add = ("labels", "add", "T1", "--fraud")
+    assert f"There is no topic {deployment.prefix}labels." in deployment.run(*add).stderr
+    assert "There is no topic" in deployment.run("dead-letters", "list").stderr
+
+    Cluster(Settings(kafka={"bootstrap": deployment.bootstrap, "prefix": deployment.prefix})).prepare()
+    assert "The learners do not read" in deployment.run(*add).stderr
+    assert "Added 1 label" in deployment.run(*add, **renamed).stdout
+    assert [len(deployment.records(topic)) for topic in ("labels", "reports")] == [0, 1]

@@ -81,6 +81,11 @@ class Cluster:
     def existing_topics(self) -> set[str]:
         return set(self.admin.list_topics(timeout=REQUEST_TIMEOUT_S).topics)
 
+    def require(self, topic: str) -> None:
+        """A read from a missing topic would only time out, and a write might make the broker create it."""
+        if topic not in self.existing_topics():
+            raise PehraError(f"There is no topic {topic}. Give --config with the deployment's settings.")
+
     def members(self, service: str) -> list[MemberDescription]:
         if self.embedded:  # it cannot describe a group, and only the demo's own threads can reach it
             return []

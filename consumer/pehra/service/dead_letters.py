@@ -94,7 +94,7 @@ def retry(cluster: Cluster) -> tuple[int, int]:
 
 
 def _pages(cluster: Cluster) -> Iterator[_Page]:
-    topic = cluster.name(Stream.DEAD_LETTERS)
+    cluster.require(topic := cluster.name(Stream.DEAD_LETTERS))
     with cluster.reader("score") as reader:
         marks = reader.latest(cluster.name(Stream.CHECKPOINTS))
         for partition in range(reader.partitions(topic)):

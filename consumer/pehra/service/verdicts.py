@@ -30,12 +30,24 @@ def send_labels(cluster: Cluster, ids: Sequence[str], rows: Array) -> None:
         messages = _messages(ids, rows, topic.columns if topic else settings.input.label_columns)
         if _reads_back(Parser(settings, topic=topic), messages, rows):
             name = settings.kafka.prefix + topic.topic if topic else cluster.name(Stream.LABELS)
+            _refuse_unless_read(cluster, name)
             publish_records(cluster, [label_records(name, messages)])
             return
     raise PehraError(
         "The settings under [input] would skip or misread these labels. Give them a topic of their own: "
         'add [[input.label_topics]] with topic = "verdicts", and restart the learners.'
     )
+
+
+def _refuse_unless_read(cluster: Cluster, topic: str) -> None:
+    """Under other settings than the learners', labels would go to a topic that is not Pehra's."""
+    cluster.require(topic)
+    read = {part.topic for member in cluster.members("learn") for part in member.assignment.topic_partitions}
+    if read and topic not in read:
+        raise PehraError(
+            f"The learners do not read the topic {topic}, so no label was added. "
+            "Give --config with their settings, or restart them with these."
+        )
 
 
 def _messages(ids: Sequence[str], rows: Array, columns: Mapping[str, str]) -> list[bytes]:
