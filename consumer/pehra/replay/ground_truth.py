@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pehra.compiled import Array
+from pehra.features.recent_ids import fingerprint
 from pehra.index import ABSENT, Index
 from pehra.messages.events import FAILED, FRAUD
 from pehra.replay.feed import Feed
@@ -36,8 +37,7 @@ def _updated(column: Array, payments: PaymentFile, repeats: Array) -> Array:
     """Only a payment's first row is scored, but in a log of events its answer is on a later one."""
     if not len(answered := repeats[column[repeats] != UNGRADED]):
         return column
-    # The shift tells a payment from its refund, which has the same id and the parties the other way round.
-    keys = payments.id_hashes[:, 0] ^ payments.columns["payer"] ^ (payments.columns["payee"] >> 1)
+    keys = fingerprint(payments.id_hashes[:, 0], payments.columns["payer"], payments.columns["payee"])
     answers = Index()
     answers.put(keys[answered], column[answered].astype(np.int64))
     latest = answers.find(keys)
