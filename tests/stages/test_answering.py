@@ -107,6 +107,7 @@ def test_inputs_are_listed_as_they_were_sent_and_counts_are_whole():
     desk.pay(*(payment(f"T{n}", kind="P2M", mcc=742, age=8, city="Pune") for n in range(9)))
     wanted = {"kind": "p2m", "mcc": "0742", "signal.age": 8, "signal.city": "(hashed)", "paid": 9, "large": 0}
     assert {name: desk.explain("T8")[0].inputs[name] for name in wanted} == wanted
+    assert desk.explain("T0")[0].inputs["new_payee"] == 0
 
 
 def test_each_label_is_listed_once_with_its_source_even_after_a_crash(desk):

@@ -155,7 +155,13 @@ def _acquaintance(minutes: float) -> str:
     )
 
 
-@feature(log(1, LONG_KNOWN_MINUTES), _acquaintance, knots=(8,), tactic_free=True)
+@feature(
+    log(1, LONG_KNOWN_MINUTES),
+    _acquaintance,
+    knots=(8,),
+    tactic_free=True,
+    show=lambda minutes: minutes if minutes > 1 else 0.0,  # A first payment's 0 is coded as 1.
+)
 def new_payee(seen: Seen) -> float:
     """Minutes since the payee was new, because a victim's second payment is no safer than the first."""
     return seen.minutes_known
