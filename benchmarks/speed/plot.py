@@ -41,7 +41,7 @@ def _latency(axes, results):
         axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axis.set_major_formatter(StrMethodFormatter(_PLAIN))
         axis.set_minor_formatter(NullFormatter())
-    axes.legend(frameon=False)
+    axes.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=3)
 
 
 def _throughput(axes, results):
