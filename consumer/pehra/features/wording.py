@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from pehra.plurals import counted
+
 
 def about(value: float) -> str:
     """
@@ -18,8 +20,7 @@ def lapse(minutes: float) -> str:
     """
     units = ((2880, 1440, "day"), (120, 60, "hour"), (1, 1, "minute"))
     _, size, unit = next((unit for unit in units if minutes >= unit[0]), (0, 1 / 60, "second"))
-    count = round(minutes / size)
-    return f"{count:,} {unit}{'s' * (count != 1)}"
+    return counted(round(minutes / size), unit)
 
 
 def days_ago(words: str) -> Callable[[float], str]:

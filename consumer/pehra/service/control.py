@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterable
 
 from pehra.errors import PehraError
-from pehra.kafka.clients import REQUEST_TIMEOUT_S
 from pehra.kafka.cluster import Cluster
 from pehra.kafka.publish import publish
 from pehra.messages.internal import Blocking, Erase, Suspects
@@ -26,7 +25,7 @@ class Control:
     def __init__(self, settings: Settings) -> None:
         self.cluster = Cluster(settings)
         topic = self.cluster.name(Stream.CONTROL)
-        if topic not in self.cluster.admin.list_topics(timeout=REQUEST_TIMEOUT_S).topics:
+        if topic not in self.cluster.existing_topics():
             options = "--prefix and --shadow" if settings.kafka.shadow else "--prefix"
             raise PehraError(f"Pehra has never run here: there is no topic {topic}. Check {options}.")
 

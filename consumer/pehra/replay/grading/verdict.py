@@ -88,13 +88,13 @@ def _missing_evidence(source: InputSummary, comparison: Comparison | None) -> tu
     if not source.labels:
         return "There are no labels, so nothing was learnt and the scores mean nothing.", ""
     frauds, alerts = (comparison.frauds, comparison.alerts) if comparison else (0, 0)
-    for found, fewest, noun, where in (
-        (source.reports, FEWEST_REPORTS, "fraud report", "arrived before the file ended"),
-        (frauds, FEWEST_FRAUDS, "fraud", "could be graded once the models had had time to learn"),
-        (alerts, FEWEST_ALERTS, "alert", "fitted in the budget"),
+    labels, budget = "Check the labels", "Raise the alert budget"
+    for found, fewest, noun, where, remedy in (
+        (source.reports, FEWEST_REPORTS, "fraud report", "arrived before the file ended", labels),
+        (frauds, FEWEST_FRAUDS, "fraud", "could be graded once the models had had time to learn", labels),
+        (alerts, FEWEST_ALERTS, "alert", "fitted in the budget", budget),
     ):
         if found < fewest:
             few = f"Only {counted(found, noun)}" if found else f"No {noun}"
-            remedy = "Raise the alert budget" if noun == "alert" else "Check the labels"
             return f"{few} {where}, and a verdict needs {fewest}.", f"{remedy}, or try a longer file."
     return "", ""
